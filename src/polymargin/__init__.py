@@ -1,3 +1,27 @@
 """Large-margin classifiers for many classes."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polymargin.estimators.boost import MarginBoostClassifier as MarginBoostClassifier
+    from polymargin.estimators.loading import load as load
+
 __version__ = "0.1.0"
+
+# Public names are imported on first use, so that the command line starts at once.
+_MODULE_OF = {
+    "MarginBoostClassifier": "boost",
+    "load": "loading",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'polymargin' has no attribute {name!r}")
+    return getattr(import_module(f"polymargin.estimators.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

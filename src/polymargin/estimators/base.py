@@ -1,0 +1,252 @@
+"""What all estimators share: reading training data, predicting and saving."""
+
+import os
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Protocol
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from polymargin.estimators import targets
+from polymargin.estimators.saving import save_estimator
+from polymargin.features import Matrix, Schema
+from polymargin.features.schema import Table, as_table
+from polymargin.losses import LOSS_NAMES, Loss, get_loss
+from polymargin.runtime.threads import run_tasks, slices, thread_count
+
+POSITIVE = Interval(Real, 0, None, closed="neither")
+NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+COUNT = Interval(Integral, 1, None, closed="left")
+
+_LINK_CELLS = 2**15  # scores go through the link in blocks that stay in the cache
+
+
+class Model(Protocol):
+    """What a learner returns: a `@storable` dataclass that validates itself when built."""
+
+    @property
+    def n_features(self) -> int: ...
+
+    @property
+    def n_classes(self) -> int: ...
+
+    def scores(self, X: Matrix, threads: int) -> np.ndarray:
+        """Return new float64 margin vectors, of shape (n, n_classes), that sum to zero."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is to be learned, apart from the rows."""
+
+    schema: Schema
+    has_names: bool  # scikit-learn counts column names only if all are strings
+    classes: np.ndarray
+    loss: Loss
+    costs: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Checked rows: `y` is in 0..m-1, and `weights` are positive and include the class weights."""
+
+    task: Task
+    X: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+
+
+def _has_probabilities(estimator: "MarginClassifier") -> bool:
+    return (getattr(estimator, "loss_", None) or estimator._make_loss()).is_smooth
+
+
+class MarginClassifier(ClassifierMixin, BaseEstimator):
+    """Base of the estimators.
+
+    A subclass's `fit` calls `_training_set`, runs its learner and calls `_adopt`. Nothing is set
+    before that, so a fit that fails or is interrupted leaves the earlier model whole.
+
+    Attributes
+    ----------
+    classes_ : the sorted labels, in the order of all class columns.
+    loss_ : the `Loss` that was minimised.
+    model_ : the learner's plain fitted model.
+    schema_ : how the columns are read.
+    costs_ : the checked `cost_matrix`, or None.
+    metadata_ : a dict for your own JSON-like notes, which `save` keeps.
+    """
+
+    loss: str | Loss
+    temperature: float
+    margin: float
+    cost_matrix: Any
+    class_weight: Any
+    n_jobs: int | None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "loss": [StrOptions(set(LOSS_NAMES)), Loss],
+        "temperature": [POSITIVE],
+        "margin": [NOT_NEGATIVE],
+        "cost_matrix": ["array-like", None],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "categorical_features": ["array-like", str, None],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def margin_vectors(self, X: Any) -> np.ndarray:
+        """Return the scores, of shape (n_rows, n_classes); each row sums to zero."""
+        matrix = self._encode(X)
+        return self.model_.scores(matrix, self._threads)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the margin vectors or, with two classes, the second class's lead."""
+        return self._decisions(self.margin_vectors(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class of highest score or, with a cost matrix, of least expected cost.
+
+        Among tied classes the first wins.
+        """
+        return self._labels(self.margin_vectors(X))
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return class probabilities from the loss's own link. Hinge losses have none."""
+        return self._probabilities(self.margin_vectors(X))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`, which is always finite."""
+        return np.log(self.predict_proba(X))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted estimator to one file, atomically, for `polymargin.load`."""
+        self._require_fitted()
+        save_estimator(self, path)
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def _make_loss(self) -> Loss:
+        return get_loss(self.loss, self.temperature, self.margin)
+
+    def _make_task(self, schema: Schema, has_names: bool, classes: np.ndarray) -> Task:
+        if len(classes) < 2:
+            raise ValueError("y has only one class of positive weight; two or more are needed.")
+        loss, costs = self._make_loss(), targets.as_costs(self.cost_matrix, len(classes))
+        if costs is not None and not loss.is_smooth:
+            loss = replace(loss, costs=costs)
+        return Task(schema, has_names, classes, loss, costs)
+
+    def _training_set(
+        self, X: Any, y: Any, sample_weight: Any, resume: bool = False
+    ) -> TrainingSet:
+        """Check the parameters and the data. To `resume` is to keep the columns and classes."""
+        self._validate_params()
+        table = as_table(X)
+        labels = targets.as_labels(y, table.shape[0])
+        weights = targets.as_weights(sample_weight, len(labels))
+        classes = targets.distinct_labels(labels)
+        codes = targets.encode_labels(labels, classes)
+        totals = np.bincount(codes, weights)
+        if not totals.any():
+            raise ValueError("sample_weight is zero for every row.")
+        weights *= targets.class_factors(self.class_weight, classes, totals)[codes]
+        if not weights.all():  # these rows must leave no trace, not even a level or a class
+            kept = np.flatnonzero(weights)
+            table, weights = table[kept], weights[kept]
+            present, codes = np.unique(codes[kept], return_inverse=True)
+            classes = classes[present]
+        if resume:
+            self._check_columns(table)
+            known = targets.encode_labels(classes, self.classes_)
+            if (known < 0).any():
+                raise ValueError(f"A warm start cannot add classes: {classes[known < 0].tolist()}.")
+            task = self._make_task(self.schema_, hasattr(self, "feature_names_in_"), self.classes_)
+            return TrainingSet(task, task.schema.encode(table), known[codes], weights)
+        schema = Schema.learn(table, getattr(self, "categorical_features", None))
+        task = self._make_task(schema, has_string_names(table), classes)
+        return TrainingSet(task, schema.encode(table), codes, weights)
+
+    def _adopt(self, task: Task, model: Model) -> None:
+        """Become the fitted estimator for `model`."""
+        self.schema_, self.classes_ = task.schema, task.classes
+        self.loss_, self.costs_ = task.loss, task.costs
+        self.n_features_in_ = task.schema.n_features
+        vars(self).pop("feature_names_in_", None)
+        if task.has_names:
+            self.feature_names_in_ = np.array(task.schema.names, dtype=object)
+        self.metadata_: dict[str, Any] = {}
+        self.model_: Any = model
+
+    def _check_loaded(self) -> None:
+        """Require that the parts of a loaded estimator, each valid alone, fit together."""
+        self._validate_params()
+        targets.as_costs(self.costs_, len(self.classes_))
+        if not (
+            isinstance(self.schema_, Schema)
+            and isinstance(self.loss_, Loss)
+            and isinstance(self.metadata_, dict)
+            and self.classes_.shape == (self.model_.n_classes,)
+            and self.n_features_in_ == self.schema_.n_features == self.model_.n_features
+        ):
+            raise ValueError("the model does not match its columns, classes or loss")
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    def _check_columns(self, table: Table) -> None:
+        names = list(map(str, table.columns)) if isinstance(table, nw.DataFrame) else None
+        if names == self.schema_.names and table.shape[1] == self.n_features_in_:
+            return
+        if names and self.schema_.names and not hasattr(self, "feature_names_in_"):
+            raise ValueError(f"X must have the columns {self.schema_.names}, in that order.")
+        native = table.to_native() if isinstance(table, nw.DataFrame) else table
+        validate_data(self, native, reset=False, skip_check_array=True)
+
+    def _encode(self, X: Any) -> Matrix:
+        self._require_fitted()
+        table = as_table(X)
+        self._check_columns(table)
+        return self.schema_.encode(table)
+
+    def _decisions(self, scores: np.ndarray) -> np.ndarray:
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def _labels(self, scores: np.ndarray) -> np.ndarray:
+        if self.costs_ is None or not self.loss_.is_smooth:
+            return self.classes_[scores.argmax(axis=1)]
+        return self.classes_[(self._probabilities(scores) @ self.costs_).argmin(axis=1)]
+
+    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """Turn `scores` into probabilities, in place."""
+
+        def link(rows: slice) -> None:
+            scores[rows] = self.loss_.probabilities(scores[rows])
+
+        run_tasks(link, slices(len(scores), _LINK_CELLS // scores.shape[1]), self._threads)
+        return scores
+
+
+def has_string_names(table: Table) -> bool:
+    """Tell whether scikit-learn would take the table's column names as feature names."""
+    return isinstance(table, nw.DataFrame) and all(isinstance(c, str) for c in table.columns)

@@ -1,0 +1,12 @@
+"""Sizes beyond which input is refused at once, before it can exhaust the memory."""
+
+MAX_CLASSES = 10_000
+MAX_FEATURES = 2**24
+MAX_CATEGORIES = 65_535  # with "missing", the codes of a column fill 16 bits
+MAX_MODEL_BYTES = 2**32
+
+
+def check_limit(count: int, limit: int, what: str, advice: str = "") -> None:
+    """Raise a ValueError that gives the reason if there are more than `limit` of `what`."""
+    if count > limit:
+        raise ValueError(f"Found {count:,} {what}; the limit is {limit:,}. {advice}".strip())

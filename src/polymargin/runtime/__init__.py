@@ -1,0 +1,1 @@
+"""What compiled code stands on: caching, threads and vector instructions."""

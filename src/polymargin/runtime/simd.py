@@ -1,0 +1,230 @@
+"""Short vectors as values inside kernels.
+
+Compilers vectorise long loops well, but a loop over a handful of classes badly. `Lanes` is an LLVM
+vector of floats, which becomes AVX-512, AVX2 or NEON as the processor allows. It supports
+`+ - * /` with another vector or a scalar on the right. Arrays must be C-contiguous, and an `index`
+is a tuple that gives the first lane's position.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 16
+_CACHE_LINE = 64
+_INT = ir.IntType(32)
+
+
+def padded(length: int) -> int:
+    """Round `length` up to whole vectors."""
+    return -(-length // WIDTH) * WIDTH
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """Allocate zeros that start on a cache line, so that no vector straddles two."""
+    n_bytes = np.dtype(dtype).itemsize
+    for length in shape:
+        n_bytes *= length
+    raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)
+
+
+class Lanes(types.Type):
+    """The Numba type of a vector of `width` floats."""
+
+    def __init__(self, dtype: types.Float, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+def _instruction(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic of `emit(code, *values)`; `result_type` maps the argument types."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            code = _Code(context, builder, signature.args[0].types)
+            return emit(code, *cgutils.unpack_tuple(builder, packed[0]))
+
+        def typer(typing_context: Any, *arguments: Any) -> Any:
+            return result_type(*arguments)(types.StarArgTuple.from_types(arguments)), generate
+
+        typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(typer)
+
+    return define
+
+
+class _Code:
+    """Emits LLVM for one instruction whose first argument is an array or a vector."""
+
+    def __init__(self, context: Any, builder: Any, argument_types: tuple[Any, ...]) -> None:
+        self.context, self.builder, self.types = context, builder, argument_types
+        first = argument_types[0]
+        self.lanes = first if isinstance(first, Lanes) else Lanes(first.dtype)
+        self.vector = context.get_value_type(self.lanes)
+        self.suffix = f"v{self.lanes.width}f{self.lanes.dtype.bitwidth}"
+        self.alignment = self.lanes.dtype.bitwidth // 8
+
+    def shuffle(self, first: Any, second: Any, picks: Any) -> Any:
+        order = ir.Constant(ir.VectorType(_INT, len(picks)), list(picks))
+        return self.builder.shuffle_vector(first, second, order)
+
+    def repeat(self, scalar: Any) -> Any:
+        one = self.builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, _INT(0))
+        return self.shuffle(one, one, [0] * self.lanes.width)
+
+    def operand(self, value: Any, position: int) -> Any:
+        """Return the argument at `position` as a vector, repeating a scalar."""
+        if isinstance(self.types[position], Lanes):
+            return value
+        return self.repeat(
+            self.context.cast(self.builder, value, self.types[position], self.lanes.dtype)
+        )
+
+    def lanes_where(self, relation: str, bound: Any) -> Any:
+        numbers = ir.VectorType(_INT, self.lanes.width)(list(range(self.lanes.width)))
+        return self.builder.icmp_signed(
+            relation, numbers, self.repeat(self.builder.trunc(bound, _INT))
+        )
+
+    def pointer(self, array: Any, index: Any) -> Any:
+        context, builder = self.context, self.builder
+        positions = [
+            context.cast(builder, position, kind, types.intp)
+            for position, kind in zip(
+                cgutils.unpack_tuple(builder, index), self.types[1], strict=True
+            )
+        ]
+        view = context.make_array(self.types[0])(context, builder, array)
+        address = cgutils.get_item_pointer(
+            context, builder, self.types[0], view, positions, boundscheck=context.enable_boundscheck
+        )
+        return builder.bitcast(address, self.vector.as_pointer())
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, arguments)
+
+    def larger(self, first: Any, second: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", first, second), first, second)
+
+    def halves(self, vector: Any) -> list[Any]:
+        width = vector.type.count
+        parts = range(width // 2), range(width // 2, width)
+        return [self.shuffle(vector, vector, part) for part in parts]
+
+    def reduce(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+        """Combine the lanes pairwise, in an order that is the same on every processor."""
+        while vector.type.count > 1:
+            vector = combine(*self.halves(vector))
+        return self.builder.extract_element(vector, _INT(0))
+
+
+_gives_lanes = _instruction(lambda array, *_: Lanes(array.dtype))
+_gives_same = _instruction(lambda vector, *_: vector)
+_gives_scalar = _instruction(lambda vector: vector.dtype)
+_gives_nothing = _instruction(lambda *_: types.none)
+
+
+@_gives_lanes
+def filled(code: _Code, array: Any, scalar: Any) -> Any:
+    """Return a vector of the array's element type with `scalar` in every lane."""
+    return code.operand(scalar, 1)
+
+
+@_gives_lanes
+def load(code: _Code, array: Any, index: Any) -> Any:
+    """Read a whole vector."""
+    return code.builder.load(code.pointer(array, index), align=code.alignment, typ=code.vector)
+
+
+@_gives_nothing
+def store(code: _Code, array: Any, index: Any, vector: Any) -> None:
+    """Write a whole vector."""
+    code.builder.store(vector, code.pointer(array, index), align=code.alignment)
+
+
+@_gives_lanes
+def load_some(code: _Code, array: Any, index: Any, count: Any, fill: Any) -> Any:
+    """Read at most `count` lanes, and put `fill` in the others."""
+    place = code.pointer(array, index), _INT(code.alignment), code.lanes_where("<", count)
+    return code.call(
+        f"llvm.masked.load.{code.suffix}.p0", code.vector, *place, code.operand(fill, 3)
+    )
+
+
+@_gives_nothing
+def store_some(code: _Code, array: Any, index: Any, count: Any, vector: Any) -> None:
+    """Write at most `count` lanes."""
+    place = code.pointer(array, index), _INT(code.alignment), code.lanes_where("<", count)
+    code.call(f"llvm.masked.store.{code.suffix}.p0", ir.VoidType(), vector, *place)
+
+
+@_gives_same
+def with_lane(code: _Code, vector: Any, lane: Any, scalar: Any) -> Any:
+    """Replace one lane; a `lane` outside the vector changes nothing."""
+    return code.builder.select(code.lanes_where("==", lane), code.operand(scalar, 2), vector)
+
+
+@_gives_same
+def maximum(code: _Code, vector: Any, other: Any) -> Any:
+    """Take the larger value in each lane."""
+    return code.larger(vector, code.operand(other, 1))
+
+
+@_gives_scalar
+def total(code: _Code, vector: Any) -> Any:
+    """Add up the lanes."""
+    return code.reduce(vector, code.builder.fadd)
+
+
+@_gives_scalar
+def largest(code: _Code, vector: Any) -> Any:
+    """Return the largest lane."""
+    return code.reduce(vector, code.larger)
+
+
+@_instruction(lambda vector: types.UniTuple(Lanes(vector.dtype, vector.width // 2), 2))
+def halves(code: _Code, vector: Any) -> Any:
+    """Split a vector into its low and high half."""
+    return cgutils.pack_array(code.builder, code.halves(vector))
+
+
+@_instruction(lambda low, high: Lanes(low.dtype, 2 * low.width))
+def join(code: _Code, low: Any, high: Any) -> Any:
+    """Undo `halves`."""
+    return code.shuffle(low, high, range(2 * code.lanes.width))
+
+
+def _define_arithmetic(instruction: str, *symbols: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        other = _Code(context, builder, signature.args).operand(values[1], 1)
+        return getattr(builder, instruction)(values[0], other)
+
+    def typer(typing_context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Lanes) else None
+
+    for symbol in symbols:
+        type_callable(symbol)(typer)
+        lower_builtin(symbol, Lanes, Lanes)(emit)
+        lower_builtin(symbol, Lanes, types.Number)(emit)
+
+
+_define_arithmetic("fadd", operator.add, operator.iadd)
+_define_arithmetic("fsub", operator.sub, operator.isub)
+_define_arithmetic("fmul", operator.mul, operator.imul)
+_define_arithmetic("fdiv", operator.truediv, operator.itruediv)
