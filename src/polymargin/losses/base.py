@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from polymargin.losses.expansion import DualBox, Expansion
 from polymargin.losses.links import keep_positive_and_ordered
 from polymargin.losses.surrogates import Coherence, Hinge, Surrogate
 
@@ -73,6 +74,19 @@ class Loss(ABC):
         keep_positive_and_ordered(probabilities, checked)
         return probabilities
 
+    def expand(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Expansion:
+        """Expand a smooth loss. This is for solvers: it takes float64 and checks nothing."""
+        gradient, curvature = self._derivatives(scores, y)
+        gradient *= weights[:, None]
+        curvature *= weights[:, None]
+        uncoupled = np.zeros(scores.shape)
+        value = weights @ self._value(scores, y)
+        return Expansion(value, gradient, curvature, uncoupled, uncoupled)
+
+    @abstractmethod
+    def dual_box(self, n_classes: int) -> DualBox:
+        """Describe a hinge loss by the set of its subgradients."""
+
     @abstractmethod
     def _value(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray: ...
 
@@ -82,6 +96,9 @@ class Loss(ABC):
     @abstractmethod
     def _link(self, scores: np.ndarray) -> np.ndarray:
         """Return a new array whose rows are proportional to the probabilities."""
+
+    def _rival_costs(self, n_classes: int) -> np.ndarray:
+        return 1 - np.eye(n_classes) if self.costs is None else self.costs
 
     def _with_cost_margins(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Move the rivals' scores so that the usual margin acts as margin x cost."""

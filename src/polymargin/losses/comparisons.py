@@ -4,6 +4,7 @@ import numpy as np
 
 from polymargin.losses import links
 from polymargin.losses.base import Loss
+from polymargin.losses.expansion import DualBox, Expansion
 from polymargin.runtime.threads import slices
 from polymargin.storage import storable
 
@@ -21,6 +22,18 @@ def _at_label(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @storable
 class Pairwise(Loss):
     """The sum over rivals j of eta(g_c - g_j)."""
+
+    def expand(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Expansion:
+        # Each term couples one rival with the true class.
+        expansion, own = super().expand(scores, y, weights), _at_label(y)
+        rivals = expansion.diagonal.copy()
+        rivals[own], expansion.right[own] = 0, 1
+        return expansion._replace(left=rivals)
+
+    def dual_box(self, n_classes: int) -> DualBox:
+        own = np.eye(n_classes)
+        margins = self.margin * self._rival_costs(n_classes)
+        return DualBox(margins, np.where(own, -np.inf, 0), 1 - own)
 
     def _leads(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         return scores[_at_label(y)][:, None] - self._with_cost_margins(scores, y)
@@ -59,6 +72,10 @@ class Constrained(Loss):
 
     shift_invariant = False
 
+    def dual_box(self, n_classes: int) -> DualBox:
+        costs = self._rival_costs(n_classes)
+        return DualBox(np.full_like(costs, self.margin), np.zeros_like(costs), costs)
+
     def _rivals_only(self, terms: np.ndarray, y: np.ndarray) -> np.ndarray:
         terms[_at_label(y)] = 0
         if self.costs is not None:
@@ -86,6 +103,10 @@ class OwnMargin(Loss):
     """eta(g_c), for scores that sum to zero. It looks at no rival, so it bounds no error."""
 
     shift_invariant = False
+
+    def dual_box(self, n_classes: int) -> DualBox:
+        own = np.eye(n_classes)
+        return DualBox(-self.margin * own, -own, np.zeros_like(own))
 
     def _value(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.surrogate.value(scores[_at_label(y)])

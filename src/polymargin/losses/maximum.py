@@ -3,6 +3,7 @@
 import numpy as np
 
 from polymargin.losses.base import Loss
+from polymargin.losses.expansion import DualBox, Expansion
 from polymargin.losses.surrogates import Coherence, Hinge, exponent_limit
 from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel
@@ -23,6 +24,19 @@ class Maximum(Loss):
                 "The maximum comparison takes Hinge or Coherence; "
                 "combine other surrogates with Pairwise or Constrained."
             )
+
+    def expand(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Expansion:
+        terms, gradient, diagonal = np.empty((3, *scores.shape))
+        coldness = 1 / self.surrogate.scale
+        _exponents(scores, y, float(self.margin), coldness, -np.inf, gradient)
+        np.exp(gradient, out=terms)
+        value = _softmax_expansion(terms, y, weights, coldness, gradient, diagonal)
+        return Expansion(value, gradient, diagonal, terms, terms)
+
+    def dual_box(self, n_classes: int) -> DualBox:
+        own = np.eye(n_classes)
+        margins = self.margin * self._rival_costs(n_classes)
+        return DualBox(margins, -own, np.where(own, 0, np.inf))
 
     def _lead_over_strongest(
         self, scores: np.ndarray, y: np.ndarray
@@ -105,6 +119,37 @@ def _softmax_derivatives(
             rest = simd.with_lane(simd.filled(terms, 1) - shares, y[i] - j, rivals * scale)
             simd.store_some(gradient, (i, j), n_classes - j, slopes)
             simd.store_some(curvature, (i, j), n_classes - j, shares * rest * coldness)
+
+
+@kernel
+def _softmax_expansion(
+    terms: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    coldness: float,
+    gradient: np.ndarray,
+    diagonal: np.ndarray,
+) -> float:
+    """Return the total loss and expand it, with the Hessians (diag w - w w') / T.
+
+    `gradient` comes in as the exponents of `terms`, and `terms` leaves as the Hessians' factor.
+    """
+    n_classes, value = terms.shape[1], 0.0
+    for i in range(len(y)):
+        sums = simd.filled(terms, 0)
+        for j in range(0, n_classes, simd.WIDTH):
+            sums += simd.with_lane(simd.load_some(terms, (i, j), n_classes - j, 0), y[i] - j, 0)
+        rivals, own = simd.total(sums), terms[i, y[i]]
+        value += weights[i] * (np.log1p(rivals + (own - 1)) - gradient[i, y[i]])
+        scale = weights[i] / (rivals + own)
+        root = np.sqrt(weights[i] * coldness / 2) / (rivals + own)
+        for j in range(0, n_classes, simd.WIDTH):
+            some = simd.load_some(terms, (i, j), n_classes - j, 0)
+            slopes = simd.with_lane(some, y[i] - j, -rivals) * scale
+            simd.store_some(gradient, (i, j), n_classes - j, slopes)
+            simd.store_some(diagonal, (i, j), n_classes - j, some * (scale * coldness))
+            simd.store_some(terms, (i, j), n_classes - j, some * root)
+    return value / coldness
 
 
 @kernel
