@@ -1,0 +1,72 @@
+"""When two spellings of a header, label or category mean the same."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+_IDLE_ENDING = re.compile(r"^(?:([+-]?\d+)[.,]0+|(.*[^\W\d])\.)$")  # as in "7.0" and "yes."
+
+
+def fold(text: str, keep_case: bool = False) -> str:
+    """The form shared by spellings that differ in spaces, case, Unicode form or an idle ending."""
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
+    return _IDLE_ENDING.sub(r"\1\2", text if keep_case else text.casefold())
+
+
+def fold_name(name: str) -> str:
+    """The form shared by "Body Mass", "body_mass" and "bodyMass"."""
+    return fold(name).replace(" ", "").replace("_", "")
+
+
+def match_names(wanted: Iterable[str], header: Sequence[str]) -> dict[str, list[int]]:
+    """The positions in `header` that could be each wanted name. An exact match excludes others."""
+    wanted = set(wanted)
+    exact, loose = defaultdict(list), defaultdict(list)
+    for position, name in enumerate(header):
+        if name in wanted:
+            exact[name].append(position)
+        else:
+            loose[fold_name(name)].append(position)
+    return {name: exact[name] or loose[fold_name(name)] for name in wanted}
+
+
+def matcher(known: Sequence[str], keep_case: bool) -> Callable[[str], str | None]:
+    """A function that finds the known value that a spelling stands for."""
+    exact = set(known)
+    by_case = {fold(value, keep_case=True): value for value in known}
+    caseless = {} if keep_case else {fold(value): value for value in known}
+
+    def find(text: str) -> str | None:
+        if text in exact:
+            return text
+        return by_case.get(fold(text, keep_case=True)) or caseless.get(fold(text))
+
+    return find
+
+
+def suggest(name: str, valid: Sequence[str]) -> str:
+    """A sentence that offers the nearest valid name, or else lists them."""
+    folded = {fold_name(choice): choice for choice in valid}
+    if nearest := difflib.get_close_matches(fold_name(name), folded, n=1):
+        return f"Did you mean {quote(folded[nearest[0]])}?"
+    return f"There are: {listing(map(quote, valid), most=12)}."
+
+
+def quote(text: object, width: int = 60) -> str:
+    """A user's text as messages show it: quoted, short, and with control characters escaped."""
+    text = str(text)
+    return repr(text if len(text) <= width else text[: width - 3] + "...")
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    items = list(items)
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun in the singular or plural."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

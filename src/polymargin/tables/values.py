@@ -1,0 +1,74 @@
+"""Reading a column as numbers or dates, and refusing the cells that are neither."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from polymargin.tables.missing import is_missing_value
+from polymargin.tables.notation import DATES, NUMBERS, Notation
+from polymargin.tables.options import ReadOptions
+from polymargin.tables.spelling import quote
+from polymargin.tables.table import Cells, Table
+
+
+@dataclass(frozen=True)
+class Values:
+    """A column read in one notation."""
+
+    cells: Cells
+    notation: Notation
+    parsed: pl.Series  # null where a cell is missing or bad
+    bad: pl.Series
+    style: str | None
+
+    def checked(self, advice: str = "") -> pl.Series:
+        """The values, if no cell is bad."""
+        if not self.bad.any():
+            return self.parsed
+        example = quote(self.cells.values.filter(self.bad)[0])
+        raise ValueError(
+            f"{self.cells} should hold {self.notation.noun}s, but has "
+            f"{self.cells.point_to(self.bad)}. Correct these cells, or use --missing {example} "
+            f"to read such cells as missing.{advice}"
+        )
+
+
+def stored_notation(cells: Cells) -> Notation | None:
+    """The notation that the file itself gave this column."""
+    dtype = cells.values.dtype
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Duration):
+        return NUMBERS
+    return DATES if dtype in (pl.Date, pl.Datetime) else None
+
+
+def read_values(
+    cells: Cells, notation: Notation, table: Table, options: ReadOptions, usual: str | None = None
+) -> Values:
+    """Read a column as float64 numbers or as UTC moments. A column of booleans is 1 and 0."""
+    if stored_notation(cells) is notation:
+        parsed, style = _stored_values(cells.values, notation), None
+        bad = pl.repeat(False, len(parsed), eager=True)
+    else:
+        parsed, style = notation.read(cells, table, options, usual)
+        bad = parsed.is_null() & cells.values.is_not_null()
+    if notation is NUMBERS and not parsed.is_finite().all():
+        bad |= parsed.is_infinite().fill_null(False)
+        parsed = parsed.set(~parsed.is_finite(), None)
+    if options.missing:  # these may look like values, as -999 does
+        parsed = parsed.set(is_missing_value(cells.text, options), None)
+    if bad.any():
+        bad &= ~is_missing_value(cells.text.set(~bad, None), options)
+    if notation is NUMBERS and bad.any() and parsed.is_null().all():
+        truths = cells.text.str.strip_chars().str.to_lowercase()
+        truths = truths.replace_strict({"true": 1.0, "false": 0.0}, default=None)
+        if truths.count() == bad.sum():
+            parsed, bad = truths, bad & False
+    return Values(cells, notation, parsed, bad, style)
+
+
+def _stored_values(values: pl.Series, notation: Notation) -> pl.Series:
+    if notation is DATES:
+        return values.dt.epoch("us").cast(pl.Datetime("us"))
+    if values.dtype == pl.Duration:
+        return values.dt.total_microseconds() / 1e6
+    return values.cast(pl.Float64)

@@ -1,0 +1,62 @@
+"""Excel workbooks."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from polymargin.extras import needs_extra
+from polymargin.tables.header import SAMPLE_ROWS, Header, find_header
+from polymargin.tables.options import ReadOptions
+from polymargin.tables.spelling import quote, suggest
+from polymargin.tables.table import Table, row_numbers
+
+log = logging.getLogger(__name__)
+
+
+def read_workbook(data: bytes, source: str, options: ReadOptions, wanted: Sequence[str]) -> Table:
+    """The chosen sheet, or else the first that has the most of the wanted columns."""
+    with needs_extra("excel"):
+        import fastexcel
+    try:
+        book = fastexcel.read_excel(data)
+        sheet, text, header = _choose_sheet(book, options, wanted)
+        numbers = _load(book, sheet, "float")
+    except fastexcel.FastExcelError as error:
+        raise ValueError("the file is not an Excel workbook, or is damaged") from error
+    if len(book.sheet_names) > 1 and not options.sheet:
+        log.info(f"{source}: reading the sheet {quote(sheet)}. Use --sheet for another.")
+    frame = pl.DataFrame(map(_restore_digits, text, numbers)).slice(header.row)
+    return Table(source, header.names, frame, row_numbers(header.row + 1, frame.height))
+
+
+def _choose_sheet(
+    book: Any, options: ReadOptions, wanted: Sequence[str]
+) -> tuple[str, pl.DataFrame, Header]:
+    if options.sheet and options.sheet not in book.sheet_names:
+        hint = suggest(options.sheet, book.sheet_names)
+        raise ValueError(f"there is no sheet {quote(options.sheet)}. {hint}")
+    candidates = []
+    for sheet in [options.sheet] if options.sheet else book.sheet_names:
+        text = _load(book, sheet, "string")
+        sample = text.head(SAMPLE_ROWS + (options.header_row or 0)).fill_null("").rows()
+        if any(cell.strip() for cells in sample for cell in cells):
+            header = find_header(sample, wanted, options.header_row)
+            candidates.append((sheet, text, header))
+            if header.matches == len(wanted) and text.width > 1:
+                return candidates[-1]
+    if not candidates:
+        raise ValueError("the workbook is empty")
+    return max(candidates, key=lambda candidate: candidate[2].matches)
+
+
+def _load(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
+    # One type for all cells: left to guess, the reader drops labels such as "NA" among numbers.
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+
+def _restore_digits(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """The reader rounds a number to nine decimals when it gives it as text."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, text)

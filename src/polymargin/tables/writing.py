@@ -1,0 +1,117 @@
+"""Writing blocks of rows as CSV, TSV, Parquet or xlsx."""
+
+import gzip
+import io
+import itertools
+import logging
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from polymargin.extras import needs_extra
+from polymargin.limits import check_limit
+from polymargin.storage import replacing
+from polymargin.tables.spelling import quote
+
+# What a spreadsheet would run as a formula. Signed numbers and bare signs are harmless.
+_FORMULA = r"^\s*[=+\-@]"
+_HARMLESS = r"^([+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?|[+-]+)$"
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 2**20 - 1, 2**14, 2**15 - 1
+
+log = logging.getLogger(__name__)
+
+
+def write_table(blocks: Iterable[pl.DataFrame], path: Path | None, verbatim: bool) -> None:
+    """Write to `path` in the format of its suffix, or CSV to standard output.
+
+    Unless `verbatim`, CSV cells that a spreadsheet would run get an apostrophe in front.
+    """
+    if path is None:
+        _write_delimited(blocks, sys.stdout.buffer, ",", verbatim)
+        sys.stdout.buffer.flush()
+        return
+    name = path.name.lower()
+    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    with replacing(path) as file:
+        if name.endswith(".parquet"):
+            _write_parquet(blocks, file)
+        elif name.endswith(".xlsx"):
+            _write_workbook(blocks, file)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
+                _write_delimited(blocks, packed, separator, verbatim)
+        else:
+            _write_delimited(blocks, file, separator, verbatim)
+
+
+def _write_delimited(
+    blocks: Iterable[pl.DataFrame], file: Any, separator: str, verbatim: bool
+) -> None:
+    for number, block in enumerate(blocks if verbatim else _without_formulas(blocks)):
+        buffer = io.BytesIO()  # so that a closed pipe or a full disk raises Python's own error
+        block.write_csv(buffer, include_header=number == 0, separator=separator)
+        file.write(buffer.getbuffer())
+
+
+def _without_formulas(blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    example = None
+
+    def defuse(text: pl.Series) -> pl.Series:
+        nonlocal example
+        risky = text.str.contains(_FORMULA)
+        if risky.any() and (risky := risky & ~text.str.contains(_HARMLESS)).any():
+            example = text.filter(risky)[0]
+            return ("'" + text).zip_with(risky, text)
+        return text
+
+    for block in blocks:
+        names = defuse(pl.Series(block.columns))
+        yield pl.DataFrame(
+            (defuse(column.alias("")) if column.dtype == pl.String else column).alias(name)
+            for name, column in zip(names, block, strict=True)
+        )
+    if example is not None:
+        log.info(
+            f"Put an apostrophe before text such as {quote(example)}, so that spreadsheets do not "
+            "run it as a formula. Use --verbatim to leave it as it is."
+        )
+
+
+def _write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    with tempfile.TemporaryDirectory() as folder:  # Polars cannot append, but it can stream a join
+        parts = []
+        for number, block in enumerate(blocks):
+            parts.append(Path(folder, f"{number}.arrow"))
+            block.write_ipc(parts[-1])
+        pl.scan_ipc(parts).sink_parquet(file)
+
+
+def _write_workbook(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    with needs_extra("excel"):
+        import xlsxwriter
+
+    settings = {
+        "constant_memory": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+        "nan_inf_to_errors": True,
+        "remove_timezone": True,
+    }
+    advice = "A sheet holds no more; write CSV or Parquet instead."
+    with xlsxwriter.Workbook(file, settings) as book:
+        sheet, row = book.add_worksheet("predictions"), 0
+
+        def write_text(_: Any, row: int, column: int, text: str, *style: Any) -> int:
+            check_limit(len(text), _CELL_LENGTH, "characters in a cell", advice)
+            return sheet.write_string(row, column, text, *style)
+
+        sheet.add_write_handler(str, write_text)  # else "=..." becomes a formula, and a URL a link
+        for block in blocks:
+            check_limit(block.width, _SHEET_COLUMNS, "columns", advice)
+            check_limit(max(row - 1, 0) + block.height, _SHEET_ROWS, "rows", advice)
+            for cells in itertools.chain([] if row else [block.columns], block.iter_rows()):
+                sheet.write_row(row, 0, cells)
+                row += 1

@@ -1,0 +1,40 @@
+import gzip
+
+import fastexcel
+import polars as pl
+import pytest
+
+from polymargin.tables.writing import write_table
+
+TEXT = ["=1+1", "@SUM(A1)", "-2+3", "-1", "+", "007", "https://example.org"]
+BLOCKS = [pl.DataFrame({"=id": TEXT, "p": 0.25}), pl.DataFrame({"=id": ["last"], "p": 0.5})]
+READERS = {
+    "out.parquet": pl.read_parquet,
+    "out.xlsx": lambda path: fastexcel.read_excel(path).load_sheet(0).to_polars(),
+    "out.csv": pl.read_csv,
+    "OUT.TSV.GZ": lambda path: pl.read_csv(gzip.decompress(path.read_bytes()), separator="\t"),
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_each_format_holds_all_blocks(tmp_path, name):
+    write_table(BLOCKS, tmp_path / name, verbatim=True)
+    assert READERS[name](tmp_path / name).equals(pl.concat(BLOCKS))
+
+
+def test_csv_holds_no_formulas(tmp_path):
+    write_table(BLOCKS, tmp_path / "out.csv", verbatim=False)
+    written = pl.read_csv(tmp_path / "out.csv")["'=id"].to_list()
+    assert written == ["'=1+1", "'@SUM(A1)", "'-2+3", *TEXT[3:], "last"]
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_failure_leaves_the_earlier_file(tmp_path, name):
+    def failing():
+        yield BLOCKS[0]
+        raise ValueError("bad row")
+
+    (tmp_path / name).write_text("earlier")
+    with pytest.raises(ValueError, match="bad row"):
+        write_table(failing(), tmp_path / name, verbatim=False)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
