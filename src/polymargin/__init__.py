@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from polymargin.estimators.boost import MarginBoostClassifier as MarginBoostClassifier
+    from polymargin.estimators.kernel import KernelMarginClassifier as KernelMarginClassifier
+    from polymargin.estimators.linear import LinearMarginClassifier as LinearMarginClassifier
+    from polymargin.estimators.linear_cv import LinearMarginClassifierCV as LinearMarginClassifierCV
     from polymargin.estimators.loading import load as load
 
 __version__ = "0.1.0"
@@ -12,6 +15,9 @@ __version__ = "0.1.0"
 # Public names are imported on first use, so that the command line starts at once.
 _MODULE_OF = {
     "MarginBoostClassifier": "boost",
+    "LinearMarginClassifier": "linear",
+    "LinearMarginClassifierCV": "linear_cv",
+    "KernelMarginClassifier": "kernel",
     "load": "loading",
 }
 __all__ = list(_MODULE_OF)

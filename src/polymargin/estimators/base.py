@@ -60,6 +60,7 @@ class TrainingSet:
     X: Matrix
     y: np.ndarray
     weights: np.ndarray
+    rows: np.ndarray  # their positions in the input, which may also have rows of weight zero
 
 
 def _has_probabilities(estimator: "MarginClassifier") -> bool:
@@ -170,8 +171,8 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         if not totals.any():
             raise ValueError("sample_weight is zero for every row.")
         weights *= targets.class_factors(self.class_weight, classes, totals)[codes]
+        kept = np.flatnonzero(weights)
         if not weights.all():  # these rows must leave no trace, not even a level or a class
-            kept = np.flatnonzero(weights)
             table, weights = table[kept], weights[kept]
             present, codes = np.unique(codes[kept], return_inverse=True)
             classes = classes[present]
@@ -181,10 +182,10 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             if (known < 0).any():
                 raise ValueError(f"A warm start cannot add classes: {classes[known < 0].tolist()}.")
             task = self._make_task(self.schema_, hasattr(self, "feature_names_in_"), self.classes_)
-            return TrainingSet(task, task.schema.encode(table), known[codes], weights)
+            return TrainingSet(task, task.schema.encode(table), known[codes], weights, kept)
         schema = Schema.learn(table, getattr(self, "categorical_features", None))
         task = self._make_task(schema, has_string_names(table), classes)
-        return TrainingSet(task, schema.encode(table), codes, weights)
+        return TrainingSet(task, schema.encode(table), codes, weights, kept)
 
     def _adopt(self, task: Task, model: Model) -> None:
         """Become the fitted estimator for `model`."""

@@ -1,0 +1,175 @@
+"""Linear machines for every loss."""
+
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from polymargin.estimators.base import POSITIVE, TrainingSet
+from polymargin.estimators.convex import ConvexClassifier
+from polymargin.linear.path import Path, first_useful_C, follow, record
+from polymargin.linear.penalty import Penalty
+from polymargin.linear.problem import LinearProblem
+from polymargin.losses import Loss
+from polymargin.runtime.blas import serial_blas
+
+_USUAL_L1_RATIO = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "group": 1.0}
+_RIDGE_RANGE = 1e-4, 1e4
+_SPARSE_SPAN = 1e3  # from the C at which the first feature enters
+
+
+class LinearBase(ConvexClassifier):
+    """What a linear machine is, however its C was chosen."""
+
+    penalty: str
+    l1_ratio: float | None
+    fit_intercept: bool
+    standardize: bool
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ConvexClassifier._parameter_constraints,
+        "penalty": [StrOptions(set(_USUAL_L1_RATIO))],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
+        "fit_intercept": ["boolean"],
+    }
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The coefficients in the units of X, of shape (classes, columns).
+
+        With two classes there is one row, for the second class's lead, as in scikit-learn.
+        """
+        self._require_fitted()
+        return np.atleast_2d(self._decisions(self.model_.coefficients).T)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """One intercept for each row of `coef_`."""
+        self._require_fitted()
+        return self._decisions(self.model_.intercept[None]).ravel()
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The names of the columns of `coef_`; a category has one for each level."""
+        self._require_fitted()
+        return self.model_.design.names(self.schema_)
+
+    def _problem(self, data: TrainingSet, threads: int, rows: Any = slice(None)) -> LinearProblem:
+        X = data.X if isinstance(rows, slice) else data.X[rows]
+        return LinearProblem(
+            X, data.y[rows], data.weights[rows], data.task.schema, len(data.task.classes),
+            self.fit_intercept, self.standardize, threads,
+        )  # fmt: skip
+
+    def _penalty(self, loss: Loss, l1_ratio: float | None) -> Penalty:
+        ratio = _USUAL_L1_RATIO[self.penalty] if l1_ratio is None else float(l1_ratio)
+        grouped = self.penalty == "group"
+        return Penalty(ratio, grouped, int(self.fit_intercept), not loss.shift_invariant)
+
+    @staticmethod
+    def _grid(Cs: Any, problem: LinearProblem, settings: list[tuple[Loss, Penalty]]) -> np.ndarray:
+        """Read `Cs`, which gives either the values or their number, as rising values."""
+        if np.ndim(Cs):
+            values = np.unique(np.asarray(Cs, np.float64))
+            if not (len(values) and values[0] > 0 and np.isfinite(values[-1])):
+                raise ValueError(f"Cs must hold positive, finite numbers; got {Cs!r}.")
+            return values
+        ends: list[float] = []
+        for loss, penalty in settings:
+            if penalty.l1_ratio:
+                first = first_useful_C(problem.rows, loss, penalty, problem.shape[1])
+                ends += first, first * _SPARSE_SPAN
+            else:
+                ends += _RIDGE_RANGE
+        return np.geomspace(min(ends), max(ends), Cs)
+
+
+class LinearMarginClassifier(LinearBase):
+    """Minimise C sum_i weight_i loss(W x_i + b, y_i) + l1_ratio |W|_1 + (1 - l1_ratio) |W|^2 / 2.
+
+    Parameters
+    ----------
+    loss : a name in `losses.LOSS_NAMES`, or a `Loss`; `temperature` and `margin` go with a name.
+    C : the weight of the loss, as in scikit-learn's `LogisticRegression`.
+    penalty : "l2", "l1", "elasticnet", or "group", which drops whole columns.
+    l1_ratio : replaces the share that `penalty` implies: 0, 1, 0.5 and 1.
+    fit_intercept : whether to fit b, which is not penalised.
+    standardize : whether to penalise as if each number column had unit variance.
+    tol, max_iter : stop when the objective is within a share `tol` of the optimum, or after
+        `max_iter` iterations.
+    warm_start : whether to start from the last fit, if its columns and classes are the same.
+    random_state : the order in which dual ascent visits rows, for hinge losses.
+
+    The other parameters are those of every estimator. A missing number counts as the training
+    mean; a missing or unseen category has an indicator of its own.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LinearBase._parameter_constraints,
+        "C": [POSITIVE],
+    }
+
+    def __init__(
+        self,
+        loss: str | Loss = "coherence",
+        *,
+        C: float = 1.0,
+        penalty: str = "l2",
+        l1_ratio: float | None = None,
+        temperature: float = 1.0,
+        margin: float = 1.0,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        cost_matrix: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss, self.temperature, self.margin = loss, temperature, margin
+        self.C, self.penalty, self.l1_ratio = C, penalty, l1_ratio
+        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.tol, self.max_iter, self.warm_start = tol, max_iter, warm_start
+        self.class_weight, self.cost_matrix = class_weight, cost_matrix
+        self.categorical_features = categorical_features
+        self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+
+    @serial_blas()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from an array, a sparse matrix or a data frame."""
+        data = self._training_set(X, y, sample_weight)
+        problem, loss = self._problem(data, self._threads), data.task.loss
+        solver = self._solver(problem.rows, loss, self._penalty(loss, self.l1_ratio), self._seed())
+        start = np.zeros(problem.shape)
+        if self.warm_start and self._was_fitted_like(data):
+            start, solver.duals = problem.start_from(self.model_), getattr(self, "_duals", None)
+        solution = solver.solve(float(self.C), start)
+        self._warn_if_short(solution.gap, solution.n_iter)
+        self._adopt(data.task, problem.model(solution.W))
+        self._record(solution)
+        self._duals = solver.duals if self.warm_start else None
+        return self
+
+    @serial_blas()
+    def path(self, X: Any, y: Any, Cs: Any = 50, sample_weight: Any = None) -> Path:
+        """Solve for each of `Cs`, or for that many values, and leave the estimator as it is."""
+        data = self._training_set(X, y, sample_weight)
+        problem, loss = self._problem(data, self._threads), data.task.loss
+        penalty = self._penalty(loss, self.l1_ratio)
+        grid = self._grid(Cs, problem, [(loss, penalty)])
+        solver = self._solver(problem.rows, loss, penalty, self._seed())
+        path = record(problem, grid, follow(solver, grid, problem.shape))
+        self._warn_if_short(path.gaps, path.n_iter)
+        return path
+
+    def _was_fitted_like(self, data: TrainingSet) -> bool:
+        return (
+            self.__sklearn_is_fitted__()
+            and self.schema_ == data.task.schema
+            and np.array_equal(self.classes_, data.task.classes)
+        )

@@ -1,0 +1,1 @@
+"""Kernel machines: linear machines on a factor of the kernel matrix."""

@@ -1,0 +1,1 @@
+"""Linear machines for every loss and penalty, solved to a stated gap."""

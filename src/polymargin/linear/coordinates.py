@@ -1,0 +1,161 @@
+"""Coordinate descent on a quadratic model of the loss plus the elastic net.
+
+It visits only the coefficients that are not zero or that the gradient pulls away from zero, and
+each costs one pass over its column. That suits wide data with few active features.
+"""
+
+import numpy as np
+
+from polymargin.linear.lines import Lines
+from polymargin.linear.penalty import Penalty
+from polymargin.linear.rows import LocalRows
+from polymargin.runtime import simd
+from polymargin.runtime.jit import kernel, subkernel
+
+_MAX_SWEEPS = 200
+_VALUES_PER_CALL = 2e8  # keeps each call of the kernel short
+
+
+def descend(
+    rows: LocalRows,
+    W: np.ndarray,
+    gradient: np.ndarray,
+    penalty: Penalty,
+    damping: np.ndarray,
+    accuracy: float,
+) -> tuple[np.ndarray, float, bool]:
+    """Return the model's minimiser, the gain there, and whether the descent has levelled off."""
+    n_rows, n_classes = len(rows.y), W.shape[1]
+    factors = np.empty((3, n_classes, n_rows))
+    for block, shard in zip(rows.blocks, rows.shards, strict=True):
+        for factor, part in zip(factors, shard.expansion[2:], strict=True):
+            factor[:, block] = part.T
+    chosen = (W != 0) | (np.abs(gradient) > penalty.l1_ratio)
+    chosen[: penalty.n_intercepts] = False
+    classes, features = np.divmod(np.flatnonzero(chosen.T), len(W))
+    firsts = np.searchsorted(classes, np.arange(n_classes + 1))
+    V, moments = W.copy(), np.empty((len(features), 2))
+    changes = np.zeros((n_classes + 2, n_rows))
+    work = rows.sizes[1] / len(W) * len(features) + n_rows * n_classes
+    per_call = int(min(_VALUES_PER_CALL / work + 1, _MAX_SWEEPS))
+    gain, has_levelled = 0.0, False
+    for done in range(0, _MAX_SWEEPS, per_call):
+        gain, has_levelled = _sweeps(
+            rows.columns, factors, features, firsts, W, gradient, damping, float(penalty.l1_ratio),
+            penalty.n_intercepts > 0, accuracy, done, done + per_call, gain, V, moments, changes,
+        )  # fmt: skip
+        if has_levelled:
+            break
+    return V, gain, has_levelled
+
+
+@subkernel
+def _dot(columns: Lines, f: int, vector: np.ndarray) -> float:
+    values, indices, starts = columns
+    start, stop = starts[f], starts[f + 1]
+    if len(indices):
+        total = 0.0
+        for k in range(np.uintp(start), np.uintp(stop)):
+            total += values[k] * vector[indices[k]]
+        return total
+    sums = simd.filled(vector, 0)
+    for i in range(0, stop - start, simd.WIDTH):
+        count = stop - start - i
+        sums += simd.load_some(values, (start + i,), count, 0) * simd.load_some(
+            vector, (i,), count, 0
+        )
+    return simd.total(sums)
+
+
+@subkernel
+def _add_product(columns: Lines, f: int, scale: float, factor: np.ndarray, out: np.ndarray) -> None:
+    """Add scale x_f factor to `out`, entry by entry."""
+    values, indices, starts = columns
+    start, stop = np.uintp(starts[f]), np.uintp(starts[f + 1])
+    if len(indices):
+        for k in range(start, stop):
+            out[indices[k]] += scale * values[k] * factor[indices[k]]
+    else:
+        for i in range(stop - start):
+            out[i] += scale * values[start + i] * factor[i]
+
+
+@subkernel
+def _clear(columns: Lines, f: int, out: np.ndarray) -> None:
+    values, indices, starts = columns
+    if len(indices):
+        for k in range(starts[f], starts[f + 1]):
+            out[indices[k]] = 0.0
+    else:
+        for i in range(len(out)):
+            out[i] = 0.0
+
+
+@kernel
+def _sweeps(
+    columns: Lines,
+    factors: np.ndarray,
+    features: np.ndarray,
+    firsts: np.ndarray,
+    W: np.ndarray,
+    gradient: np.ndarray,
+    damping: np.ndarray,
+    l1: float,
+    has_intercept: bool,
+    accuracy: float,
+    first_sweep: int,
+    last_sweep: int,
+    gain: float,
+    V: np.ndarray,
+    moments: np.ndarray,
+    changes: np.ndarray,
+) -> tuple[float, bool]:
+    """Sweep over the classes and, in class j, over `features[firsts[j]:firsts[j + 1]]`.
+
+    `changes` holds X (V - W) by class, then its products with the Hessians' left and right factor.
+    The intercept follows each step at its optimum, which centres the features at no cost.
+    """
+    n_classes, n_rows = factors.shape[1:]
+    on_left, on_right = changes[n_classes], changes[n_classes + 1]
+    curvatures, slopes = np.empty(n_rows), np.empty(n_rows)
+    before, scratch = np.empty(n_rows), np.zeros(n_rows)
+    for sweep in range(first_sweep, last_sweep):
+        swept = 0.0
+        for j in range(n_classes):
+            diagonal, left, right, change = factors[0, j], factors[1, j], factors[2, j], changes[j]
+            for i in range(n_rows):
+                curvatures[i] = max(diagonal[i] - 2 * left[i] * right[i], 0.0)
+                slope = diagonal[i] * change[i] - left[i] * on_right[i] - right[i] * on_left[i]
+                slopes[i] = before[i] = slope
+            mass, shift = np.inf, 0.0  # the intercept's curvature, and its change in this visit
+            if has_intercept:
+                mass = _dot(columns, 0, curvatures) + damping[0, 0]
+                slope = gradient[0, j] + _dot(columns, 0, slopes)
+                shift = -(slope + damping[0, 0] * (V[0, j] - W[0, j])) / mass
+                swept += mass * shift * shift / 2
+            for k in range(firsts[j], firsts[j + 1]):
+                f = features[k]
+                if sweep == 0:
+                    _add_product(columns, f, 1.0, curvatures, scratch)
+                    moments[k, 0] = _dot(columns, f, curvatures)
+                    moments[k, 1] = max(_dot(columns, f, scratch) - moments[k, 0] ** 2 / mass, 0.0)
+                    _clear(columns, f, scratch)
+                old, curvature = V[f, j], moments[k, 1] + damping[f, 0] + (1 - l1)
+                slope = gradient[f, j] + _dot(columns, f, slopes) + shift * moments[k, 0]
+                slope += damping[f, 0] * (old - W[f, j]) + (1 - l1) * old
+                target = old * curvature - slope
+                V[f, j] = (target - min(max(target, -l1), l1)) / curvature
+                if step := V[f, j] - old:
+                    _add_product(columns, f, step, curvatures, slopes)
+                    shift -= step * moments[k, 0] / mass
+                    swept -= step * (slope + curvature * step / 2) + l1 * (abs(V[f, j]) - abs(old))
+            V[0, j] += shift
+            for i in range(n_rows):
+                moved = shift + (slopes[i] - before[i]) / (curvatures[i] + 1e-300)
+                change[i] += moved
+                on_left[i] += left[i] * moved
+                on_right[i] += right[i] * moved
+        gain += swept
+        if (sweep + 1) * swept <= accuracy * gain:
+            return gain, True
+    return gain, False

@@ -1,0 +1,113 @@
+"""The proximal Newton method, for C x smooth loss + penalty."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from polymargin.linear import coordinates
+from polymargin.linear.hessian import Hessian, hessian_of
+from polymargin.linear.penalty import Penalty
+from polymargin.linear.quadratic import PenalisedModel, conjugate_gradients
+from polymargin.linear.rows import LocalRows, Rows
+from polymargin.linear.shard import Shard, SmoothLoss
+
+_LEAST_DAMPING = 1e-12
+_MAX_BACKTRACKS = 12
+_USUAL_PRODUCTS = 15
+_FEW_COEFFICIENTS = 200  # up to here, whole Hessians are cheaper than sweeps and more exact
+
+
+class Iterate(NamedTuple):
+    """A point, its objective, and an estimate of how far that is above the least possible."""
+
+    W: np.ndarray
+    objective: float
+    gap: float
+
+
+@dataclass
+class Newton:
+    """Takes Newton steps, and keeps what it learns of the problem from one loss to the next."""
+
+    rows: Rows
+    penalty: Penalty
+    damping: float = _LEAST_DAMPING
+    expected_products: int = _USUAL_PRODUCTS
+    accuracy: float = 0.1
+
+    def steps(self, loss: SmoothLoss, C: float, W: np.ndarray) -> Iterator[Iterate]:
+        """Yield after each step, with the rows moved there, until rounding stops the descent.
+
+        The gap is the gain that the model promised before the step, Newton's decrement.
+        """
+        objective = self._move_to(W, loss, C)
+        while True:
+            V, gain = self._model_minimum(W, objective)
+            if not gain > 1e-15 * objective:
+                yield Iterate(W, objective, max(gain, 0.0))
+                return
+            length, trial = 1.0, V
+            for _ in range(_MAX_BACKTRACKS):
+                reached = self._move_to(trial, loss, C)
+                if reached <= objective - 1e-2 * length * gain:
+                    break
+                # The minimum of the parabola through both values, with the model's first slope.
+                excess = reached - objective + 2 * gain * length
+                length *= min(max(0.1, gain * length / excess), 0.5)
+                trial = W + length * (V - W)
+            else:
+                self._move_to(W, loss, C)
+                if self.damping > 1:
+                    yield Iterate(W, objective, gain)
+                    return
+                length, trial, reached = 1e-4, W, objective
+            gap = max(gain, objective - reached)
+            self._adapt_damping(length)
+            W, objective = trial, reached
+            yield Iterate(W, objective, gap)
+
+    def _adapt_damping(self, length: float) -> None:
+        """Levenberg and Marquardt's rule, for directions in which no row has curvature yet."""
+        if length == 1:
+            self.damping = max(self.damping / 30, _LEAST_DAMPING)
+        elif length < 0.2:
+            self.damping = max(self.damping / length, 1e-5)
+
+    def _move_to(self, W: np.ndarray, loss: SmoothLoss, C: float) -> float:
+        return self.rows.total(Shard.move_to, W, loss, C) + self.penalty.value(W)
+
+    def _model_minimum(self, W: np.ndarray, objective: float) -> tuple[np.ndarray, float]:
+        rows, penalty = self.rows, self.penalty
+        gradient = rows.total(Shard.gradient)
+        damping = self.damping * max(objective, 1e-150) * rows.mean_squares
+        if not penalty.l1_ratio:
+            hessian = self._hessian(None, W.shape, damping)
+            step, gain = conjugate_gradients(hessian, penalty.face(W), gradient, self.accuracy)
+            self.expected_products = max(hessian.n_products, _USUAL_PRODUCTS)
+            return W + step, gain
+
+        start = W
+        if penalty.is_separable and isinstance(rows, LocalRows) and W.size > _FEW_COEFFICIENTS:
+            start, gain, has_levelled = coordinates.descend(
+                rows, W, gradient, penalty, damping, self.accuracy
+            )
+            if has_levelled:
+                return start, gain
+        # Screening: a feature at zero that the gradient cannot move stays out of this step.
+        working = start.any(axis=1) | W.any(axis=1) | (penalty.pull(gradient) > penalty.l1_ratio)
+        working[0] = True
+        features = np.flatnonzero(working)
+        hessian = self._hessian(features, (len(features), W.shape[1]), damping[features])
+        model = PenalisedModel(W[features], gradient[features], hessian, penalty)
+        V = np.zeros_like(W)
+        V[features], gain = model.minimise(start[features], self.accuracy)
+        self.expected_products = max(hessian.n_products, _USUAL_PRODUCTS)
+        return V, gain
+
+    def _hessian(
+        self, features: np.ndarray | None, shape: tuple[int, int], damping: np.ndarray
+    ) -> Hessian:
+        coupled = not self.penalty.constrained
+        return hessian_of(self.rows, features, shape, coupled, damping, self.expected_products)

@@ -1,0 +1,133 @@
+"""Minimising a quadratic model of the loss, plus the penalty, through Hessian products alone."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from polymargin.linear.hessian import Hessian
+from polymargin.linear.penalty import Face, Penalty, row_sums
+
+_MAX_CONJUGATE_STEPS = 250
+_MAX_ROUNDS = 10
+_GRADIENT_STEPS = 10
+_MAX_CORRECTIONS = 6
+
+
+def conjugate_gradients(
+    hessian: Hessian, face: Face, gradient: np.ndarray, accuracy: float
+) -> tuple[np.ndarray, float]:
+    """Return Newton's step on `face` and its gain, short by about a share `accuracy` of that."""
+    precondition = hessian.preconditioner(face)
+    residual = face.project(-(gradient + face.gradient))
+    step, direction = np.zeros_like(residual), precondition(residual)
+    energy = first_energy = np.vdot(residual, direction)
+    gain = 0.0
+    for count in range(1, _MAX_CONJUGATE_STEPS + 1):
+        image = hessian.times(direction)
+        image += face.curvature * direction
+        if face.radial is not None:
+            image -= face.radial * row_sums(face.radial * direction)[:, None]
+        curvature = np.vdot(direction, image)
+        if not (curvature > 0 and energy > 0):
+            break
+        length = energy / curvature
+        daxpy(direction.ravel(), step.ravel(), a=length)
+        daxpy(face.project(image).ravel(), residual.ravel(), a=-length)
+        gain += length * energy / 2
+        solved = precondition(residual)
+        energy, previous = np.vdot(residual, solved), energy
+        # Nash's test, that the gains have levelled off, or a residual that leaves no doubt.
+        levelled = count * length * min(energy, previous) / 2 <= accuracy * gain
+        if levelled and energy <= accuracy * first_energy:
+            break
+        direction *= energy / previous
+        direction += solved
+    return step, gain
+
+
+class _Point(NamedTuple):
+    V: np.ndarray
+    gradient: np.ndarray  # of the quadratic part
+    value: float
+
+
+@dataclass
+class PenalisedModel:
+    """gradient . D + D' H D / 2 + penalty(V) - penalty(W), with D = V - W."""
+
+    W: np.ndarray
+    gradient: np.ndarray
+    hessian: Hessian
+    penalty: Penalty
+    stiffness: float = 1.0  # by how much H has been seen to exceed its diagonal
+
+    def minimise(self, start: np.ndarray, accuracy: float) -> tuple[np.ndarray, float]:
+        """Return the minimiser and the gain there.
+
+        Proximal gradient steps find which coefficients are zero; Newton steps, which correlated
+        features do not slow, then find the others.
+        """
+        point = self._at(start)
+        for _ in range(_MAX_ROUNDS):
+            before = point.value
+            point = self._newton_step(self._gradient_steps(point), accuracy)
+            if before - point.value <= accuracy * -point.value:
+                break
+        return point.V, -point.value
+
+    def _at(self, V: np.ndarray) -> _Point:
+        step = V - self.W
+        image = self.hessian.times(step) if step.any() else np.zeros_like(step)
+        value = np.vdot(self.gradient + image / 2, step)
+        value += self.penalty.value(V) - self.penalty.value(self.W)
+        return _Point(V, self.gradient + image, float(value))
+
+    def _gradient_steps(self, point: _Point) -> _Point:
+        """Run FISTA, scaled by each feature's curvature, for as long as it descends."""
+        curvatures = self.hessian.diagonal.max(axis=1, keepdims=True)
+        ahead, slope, count = point.V, point.gradient, 0
+        while count < _GRADIENT_STEPS:
+            steps = 1 / (self.stiffness * curvatures)
+            trial = self._at(self.penalty.prox(ahead - steps * slope, steps))
+            move = trial.V - ahead
+            excess = np.vdot(move, trial.gradient - slope) / (np.vdot(move, move / steps) + 1e-300)
+            if excess > 1 and self.stiffness < self.W.size:
+                self.stiffness *= 1.5 * excess
+                continue
+            if not trial.value < point.value:
+                break
+            momentum, count = count / (count + 3), count + 1
+            ahead = trial.V + momentum * (trial.V - point.V)
+            slope = trial.gradient + momentum * (trial.gradient - point.gradient)
+            point = trial
+        return point
+
+    def _newton_step(self, start: _Point, accuracy: float) -> _Point:
+        """Solve on the face, hold at zero whatever crossed it, and solve again."""
+        best = point = start
+        first_step = None
+        for _ in range(_MAX_CORRECTIONS):
+            face = self.penalty.face(point.V)
+            if not face.free.any():
+                break
+            step = conjugate_gradients(self.hessian, face, point.gradient, accuracy)[0]
+            first_step = step if first_step is None else first_step
+            point, has_crossed = self._stopping_at_zero(point.V, step)
+            best = min(best, point, key=lambda candidate: candidate.value)
+            if not has_crossed:
+                break
+        if best is start and first_step is not None:
+            for length in 0.25 ** np.arange(1, 10):
+                point = self._stopping_at_zero(start.V, length * first_step)[0]
+                if point.value < start.value:
+                    return point
+        return best
+
+    def _stopping_at_zero(self, V: np.ndarray, step: np.ndarray) -> tuple[_Point, bool]:
+        stopped = self.penalty.stopped_at_zero(V, V + step)
+        has_crossed = np.count_nonzero(stopped) < np.count_nonzero(V)
+        if self.penalty.is_separable:
+            stopped = self.penalty.best_shifted(stopped)
+        return self._at(stopped), has_crossed
