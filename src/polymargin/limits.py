@@ -4,6 +4,7 @@ MAX_CLASSES = 10_000
 MAX_FEATURES = 2**24
 MAX_CATEGORIES = 65_535  # with "missing", the codes of a column fill 16 bits
 MAX_MODEL_BYTES = 2**32
+MAX_THEORY_CLASSES = 200  # a population minimiser takes time of the order of m**3
 
 
 def check_limit(count: int, limit: int, what: str, advice: str = "") -> None:

@@ -48,11 +48,11 @@ class Loss(ABC):
 
     def value(self, scores: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Return the loss of each row, of shape (n,)."""
-        return self._value(*self._checked(scores, y))
+        return self._value(*checked_rows(scores, y))
 
     def derivatives(self, scores: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradient and the curvature in one pass."""
-        return self._derivatives(*self._checked(scores, y))
+        return self._derivatives(*checked_rows(scores, y))
 
     def gradient(self, scores: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Return the gradient, or a subgradient, in the scores, of shape (n, m)."""
@@ -108,15 +108,16 @@ class Loss(ABC):
         head_start[np.arange(len(y)), y] = 0
         return scores + head_start
 
-    @staticmethod
-    def _checked(scores: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        scores, y = _as_scores(scores), np.asarray(y)
-        n_rows, n_classes = scores.shape
-        if y.shape != (n_rows,) or y.dtype.kind not in "iu":
-            raise ValueError(f"y must hold {n_rows} integers; got {y.dtype} of shape {y.shape}.")
-        if n_rows and (y.min() < 0 or y.max() >= n_classes):
-            raise ValueError(f"y must lie in 0..{n_classes - 1}, the columns of the scores.")
-        return scores, np.ascontiguousarray(y, np.intp)
+
+def checked_rows(scores: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Return scores and labels that are safe to hand to a kernel."""
+    scores, y = _as_scores(scores), np.asarray(y)
+    n_rows, n_classes = scores.shape
+    if y.shape != (n_rows,) or y.dtype.kind not in "iu":
+        raise ValueError(f"y must hold {n_rows} integers; got {y.dtype} of shape {y.shape}.")
+    if n_rows and (y.min() < 0 or y.max() >= n_classes):
+        raise ValueError(f"y must lie in 0..{n_classes - 1}, the columns of the scores.")
+    return scores, np.ascontiguousarray(y, np.intp)
 
 
 def _as_scores(scores: ArrayLike) -> np.ndarray:
