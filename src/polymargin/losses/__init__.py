@@ -5,6 +5,7 @@ Losses see scores of shape (n, m) and labels in 0..m-1, never features.
 
 from polymargin.losses.base import Loss
 from polymargin.losses.comparisons import Constrained, OwnMargin, Pairwise
+from polymargin.losses.custom import CustomSurrogate
 from polymargin.losses.maximum import Maximum
 from polymargin.losses.named import LOSS_NAMES, get_loss
 from polymargin.losses.surrogates import (
@@ -20,6 +21,7 @@ __all__ = [
     "LOSS_NAMES",
     "Coherence",
     "Constrained",
+    "CustomSurrogate",
     "Exponential",
     "Hinge",
     "Logistic",
