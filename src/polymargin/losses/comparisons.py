@@ -57,9 +57,10 @@ class Pairwise(Loss):
         rising = np.take_along_axis(scores, order, axis=1)
         for rows in slices(n_rows, max(1, _RATES_AT_ONCE // n_classes**2)):
             log_rates = self.surrogate.log_steepness(rising[rows, :, None] - rising[rows, None, :])
-            # The steepest rate leads from the lowest score to the highest.
-            rates = np.exp(log_rates - log_rates[:, :1, -1:])
-            links.stationary_distributions(rates, rising[rows])
+            # Each class is timed by its steepest rate, which leads to the highest score.
+            paces = log_rates[:, :, -1]
+            links.stationary_distributions(np.exp(log_rates - paces[:, :, None]), rising[rows])
+            rising[rows] *= np.exp(paces[:, -1:] - paces)
         np.maximum.accumulate(rising, axis=1, out=rising)  # only rounding can break the order
         probabilities = np.empty_like(scores)
         np.put_along_axis(probabilities, order, rising, axis=1)
