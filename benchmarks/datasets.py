@@ -93,14 +93,14 @@ GENERATED: dict[str, Callable[[], Split]] = {
     ),
     "2-classes": _clusters(20_000, 10_000, 30, n_informative=12, n_clusters_per_class=4),
     "100-classes": _clusters(
-        20_000, 5_000, 30, n_informative=20, n_classes=100, class_sep=2, **_ONE_CLUSTER
+        10_000, 5_000, 20, n_informative=15, n_classes=100, class_sep=2, **_ONE_CLUSTER
     ),
     "1000-classes": _clusters(
-        20_000, 5_000, 30, n_informative=25, n_classes=1000, class_sep=4, **_ONE_CLUSTER
+        10_000, 5_000, 20, n_informative=18, n_classes=1000, class_sep=4, **_ONE_CLUSTER
     ),
     "5-features": _clusters(20_000, 10_000, 5, n_informative=5, n_redundant=0, n_classes=6),
     "5000-features": _clusters(
-        2_000, 2_000, 5_000, n_informative=15, n_redundant=15, n_classes=5, class_sep=1.5
+        1_000, 2_000, 5_000, n_informative=10, n_redundant=10, n_classes=3, class_sep=1.5
     ),
     "label-noise": _clusters(10_000, 10_000, 20, n_informative=8, n_classes=5, flip_y=0.4),
     "rare-classes": _clusters(

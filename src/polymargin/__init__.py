@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from polymargin.estimators.boost import MarginBoostClassifier as MarginBoostClassifier
+    from polymargin.estimators.classic import DiscreteBoostClassifier as DiscreteBoostClassifier
+    from polymargin.estimators.classic import GentleBoostClassifier as GentleBoostClassifier
     from polymargin.estimators.kernel import KernelMarginClassifier as KernelMarginClassifier
     from polymargin.estimators.linear import LinearMarginClassifier as LinearMarginClassifier
     from polymargin.estimators.linear_cv import LinearMarginClassifierCV as LinearMarginClassifierCV
@@ -15,6 +17,8 @@ __version__ = "0.1.0"
 # Public names are imported on first use, so that the command line starts at once.
 _MODULE_OF = {
     "MarginBoostClassifier": "boost",
+    "GentleBoostClassifier": "classic",
+    "DiscreteBoostClassifier": "classic",
     "LinearMarginClassifier": "linear",
     "LinearMarginClassifierCV": "linear_cv",
     "KernelMarginClassifier": "kernel",

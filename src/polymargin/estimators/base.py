@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 from polymargin.estimators import targets
 from polymargin.estimators.saving import save_estimator
 from polymargin.features import Matrix, Schema
-from polymargin.features.schema import Table, as_table
+from polymargin.features.schema import Table, as_table, column_names
 from polymargin.losses import LOSS_NAMES, Loss, get_loss
 from polymargin.runtime.threads import run_tasks, slices, thread_count
 
@@ -63,7 +63,7 @@ class TrainingSet:
     rows: np.ndarray  # their positions in the input, which may also have rows of weight zero
 
 
-def _has_probabilities(estimator: "MarginClassifier") -> bool:
+def has_probabilities(estimator: "MarginClassifier") -> bool:
     return (getattr(estimator, "loss_", None) or estimator._make_loss()).is_smooth
 
 
@@ -127,12 +127,12 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         """
         return self._labels(self.margin_vectors(X))
 
-    @available_if(_has_probabilities)
+    @available_if(has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return class probabilities from the loss's own link. Hinge losses have none."""
         return self._probabilities(self.margin_vectors(X))
 
-    @available_if(_has_probabilities)
+    @available_if(has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of `predict_proba`, which is always finite."""
         return np.log(self.predict_proba(X))
@@ -216,11 +216,8 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
 
     def _check_columns(self, table: Table) -> None:
-        names = list(map(str, table.columns)) if isinstance(table, nw.DataFrame) else None
-        if names == self.schema_.names and table.shape[1] == self.n_features_in_:
+        if column_names(table) == self.schema_.names and table.shape[1] == self.n_features_in_:
             return
-        if names and self.schema_.names and not hasattr(self, "feature_names_in_"):
-            raise ValueError(f"X must have the columns {self.schema_.names}, in that order.")
         native = table.to_native() if isinstance(table, nw.DataFrame) else table
         validate_data(self, native, reset=False, skip_check_array=True)
 

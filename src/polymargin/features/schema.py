@@ -51,6 +51,11 @@ def as_table(X: Any) -> Table:
     return rows
 
 
+def column_names(table: Table) -> list[str] | None:
+    """Return a frame's column names as text, or None for an array."""
+    return list(map(str, table.columns)) if isinstance(table, nw.DataFrame) else None
+
+
 def _is_numeric(table: Table) -> bool:
     return not isinstance(table, nw.DataFrame) and table.dtype.kind == "f"
 
@@ -98,7 +103,7 @@ class Schema:
         """Find the kind of each column and the levels of each category column."""
         table = as_table(X)
         n_features = table.shape[1]
-        names = list(map(str, table.columns)) if isinstance(table, nw.DataFrame) else None
+        names = column_names(table)
         categorical = _positions(categorical_features, names, n_features)
         levels, dates = {}, []
         if categorical or not _is_numeric(table):
@@ -130,6 +135,8 @@ class Schema:
         table = as_table(X)
         if table.shape[1] != self.n_features:
             raise ValueError(f"X has {table.shape[1]} features; expected {self.n_features}.")
+        if self.names and column_names(table) not in (None, self.names):
+            raise ValueError(f"X must have the columns of training, in order: {self.names[:50]}.")
         matrix: Any = table
         if self.levels or self.dates or not _is_numeric(table):
             columns = [self._encode_column(*numbered) for numbered in enumerate(_columns(table))]

@@ -210,6 +210,24 @@ def join(code: _Code, low: Any, high: Any) -> Any:
     return code.shuffle(low, high, range(2 * code.lanes.width))
 
 
+@_gives_nothing
+def prefetch(code: _Code, array: Any, index: Any) -> None:
+    """Ask for an element's cache line ahead of its use."""
+    read, keep, data = _INT(0), _INT(3), _INT(1)
+    address = code.builder.bitcast(code.pointer(array, index), cgutils.voidptr_t)
+    code.call("llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+
+
+@_instruction(lambda *_: types.uint64)
+def equal_bits(code: _Code, array: Any, index: Any, scalar: Any) -> Any:
+    """Compare 64 integers with `scalar`, and return a bit for each."""
+    wide = ir.VectorType(code.vector.element, 64)
+    values = code.builder.load(code.pointer(array, index), align=1, typ=wide)
+    wanted = code.operand(scalar, 2)
+    matches = code.builder.icmp_unsigned("==", values, code.shuffle(wanted, wanted, [0] * 64))
+    return code.builder.bitcast(matches, ir.IntType(64))
+
+
 def _define_arithmetic(instruction: str, *symbols: Any) -> None:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         other = _Code(context, builder, signature.args).operand(values[1], 1)

@@ -1,0 +1,1 @@
+"""Boosted histogram trees whose leaves hold margin vectors."""

@@ -1,0 +1,145 @@
+"""Feature values as small codes: 0 is missing, then come the bins or the category levels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from polymargin.boosting.summary import Summary
+from polymargin.features import Matrix
+from polymargin.runtime.jit import lean_kernel, subkernel
+from polymargin.storage import check_array, check_indices, storable
+
+MISSING = 0
+MAX_BINS = 255
+BLOCK = 256  # rows whose codes lie side by side, a column at a time
+
+
+@storable
+@dataclass(frozen=True)
+class Bins:
+    """A value of column j has code 1 + the number of its edges that lie below the value.
+
+    Those are `edges[starts[j] : starts[j + 1]]`. A column with `n_levels[j] > 0` holds category
+    positions instead, and its code is 1 + the position.
+    """
+
+    starts: np.ndarray
+    edges: np.ndarray
+    n_levels: np.ndarray
+
+    def __post_init__(self) -> None:
+        check_array(self.n_levels, "n_levels", np.int64, (None,))
+        check_array(self.starts, "the starts of the edges", np.int64, (len(self.n_levels) + 1,))
+        check_array(self.edges, "edges", np.float64, (self.starts[-1],))
+        check_indices(self.starts, "a start of the edges", len(self.edges) + 1)
+        check_indices(np.diff(self.starts), "a number of edges", MAX_BINS)
+        check_indices(self.n_levels, "a number of levels", 2**16)
+
+    @classmethod
+    def of_summary(cls, summary: Summary, n_levels: np.ndarray, max_bins: int) -> Self:
+        """Place at most `max_bins` bins in each column of numbers."""
+        return cls(*summary.edges(np.where(n_levels > 0, 0, max_bins)), n_levels.astype(np.int64))
+
+    @cached_property
+    def n_codes(self) -> np.ndarray:
+        """The number of codes of each column, the one for missing values included."""
+        return np.where(self.n_levels > 0, self.n_levels + 1, np.diff(self.starts) + 2)
+
+    @cached_property
+    def dtype(self) -> type:
+        """The smallest type that holds every code."""
+        return np.uint8 if self.n_codes.max() <= 256 else np.uint16
+
+    @cached_property
+    def set_words(self) -> int:
+        """The number of 32-bit words in a set of category codes."""
+        return int(self.n_levels.max()) // 32 + 1
+
+    def empty_blocks(self, n_rows: int, n_columns: int) -> np.ndarray:
+        """Allocate codes indexed by [row // BLOCK, column, row % BLOCK]."""
+        return np.zeros((-(-n_rows // BLOCK), n_columns, BLOCK), self.dtype)
+
+    def encode(self, X: Matrix, rows: slice, columns: np.ndarray, blocks: np.ndarray) -> None:
+        """Write the codes of `X[rows, columns]` to the first blocks of `blocks`."""
+        tables = columns, self.starts, self.edges, self.n_levels
+        if isinstance(X, np.ndarray):
+            _encode_dense(X[rows], *tables, blocks, np.empty(BLOCK), np.empty(BLOCK, np.uint64))
+        else:
+            slots = np.full(X.shape[1], -1, np.int32)
+            slots[columns] = np.arange(len(columns))
+            row_starts = X.indptr[rows.start : rows.stop + 1]
+            _encode_sparse(row_starts, X.indices, X.data, slots, *tables, blocks)
+
+
+@lean_kernel
+def _encode_dense(
+    X: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    n_levels: np.ndarray,
+    blocks: np.ndarray,
+    values: np.ndarray,
+    ranks: np.ndarray,
+) -> None:
+    for first in range(0, len(X), BLOCK):
+        rows = X[first : first + BLOCK]
+        for slot in range(len(columns)):
+            j, codes = np.uint64(columns[slot]), blocks[first // BLOCK, slot]
+            for i in range(len(rows)):
+                values[i], ranks[i] = rows[i, j], 0
+            if n_levels[j]:
+                for i in range(len(rows)):
+                    codes[i] = _level_code(values[i], n_levels[j])
+                continue
+            # Binary searches in step with each other: no row waits for a load or misses a branch.
+            remaining = starts[j + 1] - starts[j] + 1
+            while remaining > 1:
+                half = np.uint64(remaining >> 1)
+                pivots = edges[starts[j] + (remaining >> 1) - 1 :]
+                for i in range(len(rows)):
+                    ranks[i] += half * np.uint64(pivots[ranks[i]] < values[i])
+                remaining -= remaining >> 1
+            for i in range(len(rows)):
+                codes[i] = MISSING if np.isnan(values[i]) else np.int64(ranks[i]) + 1
+
+
+@subkernel
+def _level_code(position: float, n_levels: int) -> int:
+    return int(position) + 1 if 0 <= position < n_levels else MISSING
+
+
+@subkernel
+def _code(value: float, edges: np.ndarray, start: int, stop: int, n_levels: int) -> int:
+    if n_levels:
+        return _level_code(value, n_levels)
+    return MISSING if np.isnan(value) else 1 + int(np.searchsorted(edges[start:stop], value))
+
+
+@lean_kernel
+def _encode_sparse(
+    row_starts: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    slots: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    n_levels: np.ndarray,
+    blocks: np.ndarray,
+) -> None:
+    n_rows = len(row_starts) - 1
+    for first in range(0, n_rows, BLOCK):
+        block = blocks[first // BLOCK]
+        for slot in range(len(columns)):
+            j = columns[slot]
+            zero = _code(0.0, edges, starts[j], starts[j + 1], n_levels[j])
+            for i in range(BLOCK):
+                block[slot, i] = zero
+        for i in range(min(BLOCK, n_rows - first)):
+            for entry in range(row_starts[first + i], row_starts[first + i + 1]):
+                j, value = indices[entry], np.float64(values[entry])
+                if slots[j] >= 0:
+                    block[slots[j], i] = _code(value, edges, starts[j], starts[j + 1], n_levels[j])

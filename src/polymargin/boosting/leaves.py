@@ -1,0 +1,112 @@
+"""Kernels for the passes over all rows: storing derivatives, summing them by leaf, taking steps."""
+
+import numpy as np
+
+from polymargin.boosting.binning import BLOCK
+from polymargin.boosting.sample import Derivatives
+from polymargin.boosting.trees import Trees, add_leaf_values, find_leaves
+from polymargin.runtime import simd
+from polymargin.runtime.jit import lean_kernel
+
+
+@lean_kernel
+def store_derivatives(
+    gradient: np.ndarray,
+    curvature: np.ndarray,
+    floor: float,
+    weights: np.ndarray,
+    first: int,
+    out: Derivatives,
+) -> float:
+    """Weigh a block of derivatives into `out` from row `first`; return their total importance.
+
+    Curvatures are raised to `floor` x |gradient|. A badly wrong row has a full gradient and almost
+    no curvature, so that plain Newton steps would overshoot wherever labels are noisy.
+    A row's importance is half the sum of its gradient's sizes: 1 - w_c for the C-loss.
+    """
+    n_classes, importance = gradient.shape[1], 0.0
+    for i in range(len(gradient)):
+        row, sizes = first + i, simd.filled(gradient, 0)
+        for j in range(0, n_classes, simd.WIDTH):
+            slopes = simd.load_some(gradient, (i, j), n_classes - j, 0) * weights[row]
+            bends = simd.load_some(curvature, (i, j), n_classes - j, 0) * weights[row]
+            size = simd.maximum(slopes, slopes * -1)
+            bends = simd.maximum(bends, size * floor)
+            simd.store_some(out.gradients, (row, j), n_classes - j, slopes)
+            simd.store_some(out.curvatures, (row, j), n_classes - j, bends)
+            sizes += size
+        out.importances[row] = simd.total(sizes) / 2
+        importance += out.importances[row]
+    return importance
+
+
+@lean_kernel
+def sum_by_leaf(
+    trees: Trees,
+    blocks: np.ndarray,
+    derivatives: Derivatives,
+    weights: np.ndarray,
+    first_block: int,
+    stop_block: int,
+    leaves: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Record `leaves[block, tree, i]`, and add up `sums[node, gradient or curvature, class]`.
+
+    The place after the last class's curvature collects the rows' weights.
+    """
+    gradients, curvatures = derivatives.gradients, derivatives.curvatures
+    n_classes = gradients.shape[1]
+    for b in range(first_block, stop_block):
+        n_trees = len(trees.starts) - 1
+        for t in range(n_trees):
+            find_leaves(trees, t, blocks[b], leaves[b, t])
+        for i in range(min(BLOCK, len(weights) - b * BLOCK)):
+            row = b * BLOCK + i
+            for j in range(0, n_classes + 1, simd.WIDTH):
+                place, count = (row, min(j, n_classes - 1)), n_classes - j
+                slopes = simd.load_some(gradients, place, count, 0)
+                bends = simd.with_lane(
+                    simd.load_some(curvatures, place, count, 0), count, weights[row]
+                )
+                for t in range(n_trees):
+                    node = trees.starts[t] + leaves[b, t, i]
+                    simd.store(sums, (node, 0, j), simd.load(sums, (node, 0, j)) + slopes)
+                    simd.store(sums, (node, 1, j), simd.load(sums, (node, 1, j)) + bends)
+
+
+@lean_kernel
+def add_to_scores(
+    starts: np.ndarray, values: np.ndarray, leaves: np.ndarray, scores: np.ndarray
+) -> None:
+    """Add the values of the leaves that `sum_by_leaf` recorded."""
+    for b in range(len(leaves)):
+        add_leaf_values(starts, values, leaves[b], scores[b * BLOCK : (b + 1) * BLOCK])
+
+
+@lean_kernel
+def newton_steps(
+    sums: np.ndarray, ridge: float, limit: float, rate: float, is_free: bool, values: np.ndarray
+) -> None:
+    """Write each leaf's clipped Newton step, centred and times `rate`.
+
+    Unless the loss `is_free` of shifts, the step is taken within the plane of zero sums.
+    """
+    n_classes = values.shape[1]
+    for leaf in range(len(values)):
+        multiplier = 0.0
+        if not is_free:
+            slack = 0.0
+            for j in range(n_classes):
+                multiplier += sums[leaf, 0, j] / (sums[leaf, 1, j] + ridge)
+                slack += 1 / (sums[leaf, 1, j] + ridge)
+            multiplier /= slack
+        for j in range(n_classes):
+            step = (multiplier - sums[leaf, 0, j]) / (sums[leaf, 1, j] + ridge)
+            values[leaf, j] = rate * min(max(step, -limit), limit)
+        total = simd.filled(values, 0)
+        for j in range(0, n_classes, simd.WIDTH):
+            total += simd.load_some(values, (leaf, j), n_classes - j, 0)
+        mean = simd.total(total) / np.float32(n_classes)
+        for j in range(n_classes):
+            values[leaf, j] -= mean

@@ -1,0 +1,113 @@
+"""The rows that one tree is grown on: drawing them, summing them by code, dividing them by leaf."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from polymargin.boosting.binning import MISSING
+from polymargin.boosting.cells import make_cell
+from polymargin.boosting.growth import Columns, Growth
+from polymargin.boosting.randomness import mix, uniform
+from polymargin.boosting.trees import ABOVE_OR_MISSING, IN_SET, in_set
+from polymargin.runtime import simd
+from polymargin.runtime.jit import subkernel
+
+_LOOK_AHEAD = 12  # members; a deep leaf's rows are too scattered for the processor to foresee
+
+
+class Derivatives(NamedTuple):
+    """Weighted float32 derivatives of shape (rows, classes), and how much each row matters."""
+
+    gradients: np.ndarray
+    curvatures: np.ndarray
+    importances: np.ndarray
+
+
+class Sample(NamedTuple):
+    """Member k is row `rows[k]`. A leaf has the members `order[bounds[leaf, 0] : bounds[leaf, 1]]`."""
+
+    rows: np.ndarray
+    cells: np.ndarray
+    order: np.ndarray
+    bounds: np.ndarray
+    spare: np.ndarray
+    signs: np.ndarray
+
+    @classmethod
+    def allocate(cls, capacity: int, n_classes: int, max_leaves: int) -> Self:
+        """Make room for `capacity` members."""
+        rows, order, spare = np.zeros((3, capacity + 1), np.uint32)
+        cells = simd.aligned_zeros((capacity, simd.WIDTH))
+        bounds = np.zeros((max_leaves, 2), np.int64)
+        return cls(rows, cells, order, bounds, spare, np.zeros(n_classes + simd.WIDTH, np.float32))
+
+
+@subkernel
+def draw(sample: Sample, derivatives: Derivatives, cutoff: float, key: int) -> None:
+    """Keep each row with probability min(1, importance / cutoff), and reweight it to match."""
+    importances, capacity = derivatives.importances, len(sample.cells)
+    sign_key, row_key = mix(key, np.int64(1)), mix(key, np.int64(2))
+    for j in range(len(sample.signs)):
+        sample.signs[j] = 1 if uniform(sign_key, j) < 0.5 else -1
+    size = 0
+    for row in range(len(importances)):
+        sample.rows[np.uint64(size)] = row
+        size = min(size + (importances[row] > cutoff * uniform(row_key, row)), capacity)
+    for member in range(size):
+        row = sample.rows[member]
+        weight = max(cutoff / importances[row], 1.0)
+        cell = make_cell(derivatives.gradients, derivatives.curvatures, row, sample.signs, weight)
+        simd.store(sample.cells, (member, 0), cell)
+        sample.order[member] = member
+    sample.bounds[0, 0], sample.bounds[0, 1] = 0, size
+
+
+@subkernel
+def fill_histograms(
+    histograms: np.ndarray,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    sample: Sample,
+    growth: Growth,
+    leaf: int,
+    columns: Columns,
+) -> int:
+    """Add a leaf's cells to one histogram for each candidate. They lie end to end, by `offsets`."""
+    candidates = growth.candidates[leaf]
+    members = sample.order[sample.bounds[leaf, 0] : sample.bounds[leaf, 1]]
+    n_cells = 0
+    for slot in range(len(candidates)):
+        offsets[slot] = n_cells
+        n_cells += columns.n_codes[candidates[slot]]
+    for k in range(len(members)):
+        soon = members[np.uint64(min(k + _LOOK_AHEAD, len(members) - 1))]
+        simd.prefetch(sample.cells, (soon, 0))
+        simd.prefetch(codes, (sample.rows[soon], 0))
+        row, cell = codes[sample.rows[members[k]]], simd.load(sample.cells, (members[k], 0))
+        for slot in range(len(candidates)):
+            place = offsets[slot] + row[candidates[slot]], 0
+            simd.store(histograms, place, simd.load(histograms, place) + cell)
+    return n_cells
+
+
+@subkernel
+def divide(sample: Sample, codes: np.ndarray, growth: Growth, s: int) -> None:
+    """Hand the members that node `s` moves to leaf `s`. Both leaves keep their rows in order."""
+    node = growth.nodes[s]
+    feature, rule, threshold = np.uint32(node.feature), node.rule, node.threshold
+    start, stop = sample.bounds[node.parent, 0], sample.bounds[node.parent, 1]
+    members, moved, words = sample.order[start:stop], sample.spare[start:stop], growth.sets[s]
+    n_moved = 0
+    for k in range(len(members)):
+        member = members[k]
+        code = codes[sample.rows[member], feature]
+        if rule == IN_SET:
+            moves = in_set(words, code)
+        else:
+            moves = (code > threshold) | ((code == MISSING) & (rule == ABOVE_OR_MISSING))
+        members[np.uint64(k - n_moved)] = moved[np.uint64(n_moved)] = member
+        n_moved += moves
+    for k in range(n_moved):
+        members[np.uint64(len(members) - n_moved + k)] = moved[k]
+    sample.bounds[node.parent, 1] = sample.bounds[s, 0] = stop - n_moved
+    sample.bounds[s, 1] = stop

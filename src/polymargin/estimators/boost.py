@@ -1,0 +1,245 @@
+"""The default learner."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from polymargin.boosting.codes import count_filled
+from polymargin.boosting.forest import Forest
+from polymargin.boosting.settings import Settings, Shape, choose_settings
+from polymargin.boosting.shard import Shard
+from polymargin.boosting.training import Booster, Progress
+from polymargin.estimators import targets
+from polymargin.estimators.base import COUNT, NOT_NEGATIVE, Task, TrainingSet
+from polymargin.estimators.forests import ForestClassifier
+from polymargin.estimators.progress import progress_bar
+from polymargin.losses import Loss
+
+_SHARE = Interval(Real, 0, 1, closed="right")
+# Parameters that go to `choose_settings`, which fills in those that are None.
+_SETTINGS = {
+    **{
+        name: ForestClassifier._parameter_constraints[name]
+        for name in (
+            "n_estimators",
+            "learning_rate",
+            "max_leaf_nodes",
+            "min_samples_leaf",
+            "max_bins",
+        )
+    },
+    "trees_per_round": [Interval(Integral, 1, 256, closed="both")],
+    "l2_regularization": [NOT_NEGATIVE],
+    "max_features": [COUNT, _SHARE],
+    "max_samples": [COUNT, _SHARE],
+    "rows_per_threshold": [NOT_NEGATIVE],
+    "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+    "tol": [NOT_NEGATIVE],
+}
+
+
+class MarginBoostClassifier(ForestClassifier):
+    """Boosted trees whose leaves hold whole margin vectors.
+
+    Parameters left at None follow the shape of the data; `settings_` shows what was chosen.
+
+    Parameters
+    ----------
+    loss : a name in `polymargin.losses.LOSS_NAMES`, or a `Loss`.
+    temperature : of a coherence loss. A hinge loss is reached by cooling its twin from here.
+    margin : the lead that the loss asks of the true class.
+    n_estimators : the number of rounds; with early stopping, the most.
+    learning_rate : the share of a Newton step that one round takes.
+    trees_per_round : trees that grow on the same gradient, each on its own sample, and share a step.
+    max_leaf_nodes, min_samples_leaf : limits on each tree.
+    l2_regularization : added to a leaf's curvature, in rows of average weight.
+    max_features : columns tried at each split, as a count or a share.
+    max_samples : the most rows that choose one tree's splits, as a count or a share. They are drawn
+        by their gradient. Leaf values always come from all rows.
+    max_bins : for each column of numbers, at most 255.
+    rows_per_threshold : a node tries one random threshold in each column, and one more for each so
+        many rows. 0 tries all.
+    early_stopping : whether held-out rows choose the number of rounds and calibrate the
+        probabilities. "auto" means yes if `n_estimators` is None or `fit` gets a validation set.
+    validation_fraction : the share of rows held out if `fit` gets no validation set. They join the
+        training once the number of rounds is known.
+    tol : stop when the last quarter of the rounds lowered the held-out log-loss by less than this
+        share.
+    categorical_features : names, positions or a mask of number columns to split as categories.
+        Text and categorical columns always are.
+    class_weight : a dict from label to weight, or "balanced".
+    cost_matrix : `[true, predicted]`, in the order of `classes_`, with a zero diagonal.
+    warm_start : add rounds to the fitted model, up to `n_estimators` in all, or a quarter more if
+        that is None.
+    n_jobs : threads; None means every core. It never changes the model.
+    random_state : the seed, fixed by default so that a fit can be repeated.
+    verbose : show a progress bar on standard error.
+
+    Attributes
+    ----------
+    settings_ : the value that each of the parameters above took, as a dict.
+    validation_curve_ : rows of (rounds, held-out log-loss); empty without early stopping.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ForestClassifier._parameter_constraints,
+        **{name: [*allowed, None] for name, allowed in _SETTINGS.items()},
+        "early_stopping": ["boolean", StrOptions({"auto"})],
+    }
+
+    def __init__(
+        self,
+        loss: str | Loss = "coherence",
+        *,
+        temperature: float = 1.0,
+        margin: float = 1.0,
+        n_estimators: int | None = None,
+        learning_rate: float | None = None,
+        trees_per_round: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: int | None = None,
+        l2_regularization: float | None = None,
+        max_features: float | None = None,
+        max_samples: float | None = None,
+        max_bins: int | None = None,
+        rows_per_threshold: float | None = None,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float | None = None,
+        tol: float | None = None,
+        categorical_features: Any = None,
+        class_weight: Any = None,
+        cost_matrix: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.temperature = temperature
+        self.margin = margin
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.trees_per_round = trees_per_round
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.max_samples = max_samples
+        self.max_bins = max_bins
+        self.rows_per_threshold = rows_per_threshold
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.tol = tol
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.cost_matrix = cost_matrix
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the trees. A validation set, if given, serves early stopping and is not trained on."""
+        earlier = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
+        data = self._training_set(X, y, sample_weight, resume=earlier is not None)
+        shape = Shape(*data.X.shape, len(data.task.classes), count_filled(data.X))
+        validation = self._validation_set(data.task, X_val, y_val, sample_weight_val)
+        rows = _as_shard(data, validation, self._threads)
+        self._boost(rows, shape, data.task, earlier, has_validation=validation is not None)
+        return self
+
+    def _validation_set(self, task: Task, X: Any, y: Any, sample_weight: Any) -> TrainingSet | None:
+        if X is None and y is None and sample_weight is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("A validation set needs both X_val and y_val.")
+        matrix = task.schema.encode(X)
+        labels = targets.as_labels(y, matrix.shape[0])
+        codes = targets.encode_labels(labels, task.classes)
+        targets.warn_of_unknown_labels(labels, codes)
+        weights = targets.as_weights(sample_weight, len(labels)) * (codes >= 0)
+        if weights.any():
+            totals = np.bincount(codes.clip(0), weights, len(task.classes))
+            weights *= targets.class_factors(self.class_weight, task.classes, totals)[codes]
+        if not len(kept := np.flatnonzero(weights)):
+            raise ValueError("No validation row has both a known label and a positive weight.")
+        return TrainingSet(task, matrix[kept], codes[kept], weights[kept])
+
+    def _boost(
+        self, rows: Any, shape: Shape, task: Task, earlier: Forest | None, has_validation: bool
+    ) -> None:
+        settings = self._choose_settings(shape, earlier)
+        stops_early = self.early_stopping
+        if stops_early == "auto":
+            stops_early = has_validation or self.n_estimators is None
+        if earlier and not has_validation:
+            stops_early = False  # the earlier rounds have seen every row
+        seed = self.seed_ if earlier else self._draw_seed()
+        with progress_bar(self.verbose) as show:
+            report = _reporter(show, settings)
+            booster = Booster(rows, shape, settings, task.loss, self.temperature, seed, report)
+            builder = booster.begin(task.schema.n_levels, earlier)
+            start = Progress(builder, [], None if stops_early else settings.n_estimators)
+            end = booster.fit(start, own_hold_out=not has_validation)
+            report(end)
+        self._adopt(task, builder.build())
+        self.seed_: int = seed
+        self.settings_ = {name: getattr(settings, name) for name in _SETTINGS}
+        self.validation_curve_ = np.array([check[:2] for check in end.checks]).reshape(-1, 2)
+
+    def _choose_settings(self, shape: Shape, earlier: Forest | None) -> Settings:
+        chosen = {name: getattr(self, name) for name in _SETTINGS}
+        if earlier:
+            if self.trees_per_round not in (None, earlier.trees_per_round):
+                raise ValueError("A warm start cannot change trees_per_round.")
+            chosen["trees_per_round"] = earlier.trees_per_round
+            chosen["n_estimators"] = self.n_estimators or earlier.n_rounds * 5 // 4 + 1
+            if chosen["n_estimators"] < earlier.n_rounds:
+                raise ValueError(
+                    f"With warm_start, n_estimators must be at least the {earlier.n_rounds} "
+                    f"rounds already fitted; got {self.n_estimators}."
+                )
+        return choose_settings(shape, **chosen)
+
+
+def _as_shard(data: TrainingSet, validation: TrainingSet | None, threads: int) -> Shard:
+    """Put the validation rows, held out, below the training rows."""
+    X, y, weights = data.X, data.y, data.weights / data.weights.mean()
+    if validation:
+        parts = [X, validation.X]
+        X = (
+            sp.vstack(list(map(sp.csr_array, parts)))
+            if any(map(sp.issparse, parts))
+            else np.vstack(parts)
+        )
+        y = np.concatenate([y, validation.y])
+        weights = np.concatenate([weights, validation.weights / validation.weights.mean()])
+    shard = Shard(X, y, weights, len(data.task.classes), threads)
+    shard.hold_out(np.arange(len(data.y), len(y)))
+    return shard
+
+
+def _reporter(
+    show: Callable[[str, int, int], None], settings: Settings
+) -> Callable[[Progress], None]:
+    def report(progress: Progress) -> None:
+        if progress.last_round is not None:
+            show("Boosting", progress.builder.n_rounds, progress.last_round)
+        elif progress.checks:
+            text = f"Held-out log-loss {progress.checks[-1].loss:.4f}"
+            show(text, progress.builder.n_rounds, settings.n_estimators)
+
+    return report

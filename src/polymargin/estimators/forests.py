@@ -1,0 +1,73 @@
+"""What the boosted estimators share."""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.metaestimators import available_if
+
+from polymargin.boosting.binning import MAX_BINS
+from polymargin.boosting.forest import Forest
+from polymargin.boosting.trees import MAX_LEAVES
+from polymargin.estimators.base import COUNT, MarginClassifier, has_probabilities
+
+
+class ForestClassifier(MarginClassifier):
+    """An estimator whose `model_` is a `Forest`."""
+
+    model_: Forest
+    random_state: Any
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MarginClassifier._parameter_constraints,
+        "n_estimators": [COUNT],
+        "learning_rate": [Interval(Real, 0, 100, closed="right")],
+        "max_leaf_nodes": [Interval(Integral, 2, MAX_LEAVES, closed="both")],
+        "min_samples_leaf": [COUNT],
+        "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both")],
+    }
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of rounds in the model."""
+        self._require_fitted()
+        return self.model_.n_rounds
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the gain of all splits."""
+        self._require_fitted()
+        gains = self.model_.gains
+        return gains / (gains.sum() or 1)
+
+    def staged_margin_vectors(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield `margin_vectors` as it stands after each round."""
+        matrix = self._encode(X)
+        return self.model_.staged_scores(matrix)
+
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield `decision_function` as it stands after each round."""
+        return map(self._decisions, self.staged_margin_vectors(X))
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield `predict` as it stands after each round."""
+        return map(self._labels, self.staged_margin_vectors(X))
+
+    @available_if(has_probabilities)
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield `predict_proba` as it stands after each round."""
+        return map(self._probabilities, self.staged_margin_vectors(X))
+
+    def _draw_seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        if not (
+            isinstance(self.model_, Forest)
+            and np.array_equal(self.model_.bins.n_levels, self.schema_.n_levels)
+        ):
+            raise ValueError("the trees do not match the columns")
