@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.X, pl.DataFrame)
 
     @property
     def classes(self) -> list[str]:

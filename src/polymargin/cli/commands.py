@@ -1,0 +1,198 @@
+"""The commands' arguments and help. Each imports its work only when it runs, to start quickly."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import polymargin
+from polymargin.cli.console import show
+from polymargin.cli.learners import Choice, Learner
+from polymargin.cli.options import (
+    Costs,
+    Data,
+    Ignore,
+    Json,
+    Model,
+    Settings,
+    Target,
+    Weight,
+    column_roles,
+    read_options,
+    with_groups,
+)
+from polymargin.cli.outputs import check_output, default_model_path
+from polymargin.tables.options import ReadOptions, Roles
+
+
+def _example(arguments: str) -> str:
+    return f"\b\nExample:\n  polymargin {arguments}"  # \b keeps the line unwrapped
+
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+    epilog=_example("train penguins.csv --target species"),
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        show(f"polymargin {polymargin.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _polymargin(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn from a labelled table to classify rows, with honest probabilities."""
+
+
+@app.command(epilog=_example("train penguins.csv --target species -o penguins.polymargin"))
+@with_groups(roles=column_roles, options=read_options)
+def train(
+    data: Data,
+    roles: Roles,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", metavar="MODEL", help="The model file; named after DATA if unset."
+        ),
+    ] = None,
+    learner: Annotated[Learner, Option(help="The kind of model.")] = Learner.boost,
+    loss: Annotated[
+        str | None, Option(metavar="NAME", help="The loss, such as logit or crammer_singer.")
+    ] = None,
+    settings: Settings = None,
+    costs: Costs = None,
+    test: Annotated[
+        str | None, Option(metavar="FILE", help="Measure on this file instead of held-out rows.")
+    ] = None,
+    holdout: Annotated[
+        bool, Option(help="Without --test, first fit on four fifths and measure on the rest.")
+    ] = True,
+    as_json: Json = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Fit a model on all rows, save it, and measure it on rows that it has not seen."""
+    output = output or default_model_path(data)
+    check_output(output, data, test, costs)
+    from polymargin.cli import training
+
+    choice = Choice.parse(learner, loss, settings or [])
+    training.train(data, roles, options, choice, costs, test, holdout, output, as_json)
+
+
+@app.command(epilog=_example("predict penguins.polymargin new.csv --proba --keep id"))
+@with_groups(options=read_options)
+def predict(
+    model: Model,
+    data: Data,
+    proba: Annotated[
+        bool, Option("--proba", help="Add the probability of each class, as p_<class>.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .gz, .parquet or .xlsx file."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option("--keep", "--id", metavar="COLUMN", help="Copy this column. Can be repeated."),
+    ] = None,
+    ignore: Ignore = None,
+    verbatim: Annotated[
+        bool, Option("--verbatim", help="Do not guard CSV text that looks like a formula.")
+    ] = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Write the predicted class of each row, in order, as CSV on standard output."""
+    check_output(output, model, data)
+    from polymargin.cli import prediction
+
+    prediction.predict(model, data, options, keep or [], ignore or [], proba, output, verbatim)
+
+
+@app.command(epilog=_example("evaluate penguins.polymargin test.csv --report report.html"))
+@with_groups(options=read_options)
+def evaluate(
+    model: Model,
+    data: Data,
+    target: Target = None,
+    weight: Weight = None,
+    ignore: Ignore = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a report for the browser.")
+    ] = None,
+    as_json: Json = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Measure a model on labelled rows, overall and for each class."""
+    check_output(report, model, data)
+    from polymargin.cli import evaluation
+
+    evaluation.evaluate(model, data, Roles(target, weight, ignore or ()), options, report, as_json)
+
+
+@app.command(epilog=_example("compare penguins.csv --target species --learner linear"))
+@with_groups(roles=column_roles, options=read_options)
+def compare(
+    data: Data,
+    roles: Roles,
+    learner: Annotated[
+        list[Learner] | None,
+        Option(help="A learner to try. Can be repeated.", show_default="boost, linear, kernel"),
+    ] = None,
+    loss: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A loss to try with each learner. Can be repeated.",
+            show_default="coherence, logit, crammer_singer",
+        ),
+    ] = None,
+    settings: Settings = None,
+    costs: Costs = None,
+    folds: Annotated[int, Option(min=2, max=100, help="The number of folds.")] = 5,
+    as_json: Json = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Cross-validate learners and losses, and list them from best to worst."""
+    from polymargin.cli import comparison
+
+    choices = comparison.candidates(learner or [], loss or [], settings or [])
+    comparison.compare(data, roles, options, choices, costs, folds, as_json)
+
+
+@app.command(epilog=_example("info penguins.polymargin"))
+def info(model: Model, as_json: Json = False) -> None:
+    """Describe a model: its learner, classes, columns and held-out results."""
+    from polymargin.cli import description
+
+    description.describe(model, as_json)
+
+
+@app.command(epilog=_example("export penguins.polymargin -o penguins.onnx"))
+def export(
+    model: Model,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx", help="The ONNX file.")],
+) -> None:
+    """Write a boosted or linear model as ONNX, to predict without Python."""
+    check_output(output, model)
+    from polymargin.export import to_onnx
+    from polymargin.storage import replacing
+
+    graph = to_onnx(polymargin.load(model))
+    with replacing(output) as file:
+        file.write(graph.SerializeToString())
+    show(f"Wrote {output}")

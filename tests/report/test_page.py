@@ -1,0 +1,110 @@
+import base64
+import html
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+import scipy.sparse as sp
+from sklearn.metrics import confusion_matrix
+
+from polymargin import KernelMarginClassifier, LinearMarginClassifier, MarginBoostClassifier
+from polymargin.report.calibration import calibrate
+from polymargin.report.confusion import confused_pairs, confusion_table
+from polymargin.report.evaluation import Evaluation
+from polymargin.report.importance import leading_features
+from polymargin.report.page import write_report
+from polymargin.tables.dataset import Dataset
+
+MARKUP = '<script>"$x^$"</script>'
+
+
+def dataset(n_classes=3, n_rows=300):
+    """Only the column named MARKUP tells the classes apart, and not perfectly."""
+    rng = np.random.default_rng(0)
+    y = np.arange(n_rows) % n_classes
+    X = pl.DataFrame({"noise": rng.random(n_rows), MARKUP: y + rng.normal(0, 0.4, n_rows)})
+    labels = np.array([f"{MARKUP}{label:02}" for label in y], dtype=object)
+    return Dataset(MARKUP, X, labels, None, np.arange(n_rows) + 2)
+
+
+def page_of(estimator, data, path):
+    write_report(path / "report.html", Evaluation.of(estimator, data), estimator, data, MARKUP)
+    return (path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "n_pictures"),
+    [
+        (MarginBoostClassifier(n_estimators=10), 3, 3),
+        (MarginBoostClassifier(n_estimators=10, loss="crammer_singer"), 30, 3),
+        (LinearMarginClassifier(), 2, 2),
+    ],
+)
+def test_the_page_is_self_contained_and_text_stays_text(tmp_path, estimator, n_classes, n_pictures):
+    data = dataset(n_classes)
+    page = page_of(estimator.fit(data.X, data.labels), data, tmp_path)
+    assert "<script" not in page
+    assert f"{MARKUP}01" in html.unescape(page)
+    assert f"{1 - estimator.score(data.X, data.labels):.2%}" in page
+    pictures = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(pictures) == n_pictures
+    for picture in pictures:
+        assert b"<svg" in base64.b64decode(picture.removeprefix("data:image/svg+xml;base64,"))
+
+
+def test_a_wrong_label_heads_the_worst_rows(tmp_path):
+    data = dataset()
+    estimator = LinearMarginClassifier().fit(data.X, data.labels)
+    row = data.X[MARKUP].arg_max()
+    data.labels[row] = data.labels[0]
+    worst = page_of(estimator, data, tmp_path).partition("Worst rows")[2]
+    assert re.search(r"<tr><td>(\d+)", worst)[1] == str(data.rows[row])
+
+
+def test_a_file_of_unknown_labels_still_has_a_report(tmp_path):
+    data = dataset()
+    estimator = MarginBoostClassifier(n_estimators=5).fit(data.X, np.arange(len(data)) % 2)
+    with pytest.warns(UserWarning, match="did not occur in training"):
+        assert "100.00%" in page_of(estimator, data, tmp_path)
+
+
+def evaluation(y, predicted, probabilities=None):
+    labels = [str(label) for label in range(max(y) + 1)]
+    scores = np.eye(len(labels))[predicted]
+    return Evaluation(labels, y, predicted, scores, probabilities, np.ones(len(y)), None)
+
+
+def test_a_large_confusion_matrix_shows_its_most_confused_classes():
+    y = np.arange(990) % 99
+    predicted = np.where(y == 97, 60, np.where(np.arange(990) == 5, 80, y))
+    table = confusion_table(evaluation(y, predicted))
+    shown = list(map(int, table.labels))
+    assert {5, 60, 80, 97} <= set(shown) != set(y)
+    np.testing.assert_array_equal(table.counts, confusion_matrix(y, predicted, labels=shown))
+    pairs = [(p.label, p.predicted, p.share) for p in confused_pairs(evaluation(y, predicted))]
+    assert pairs == [("97", "60", 1.0), ("5", "80", 0.1)]
+
+
+def test_calibration_measures_the_gap_between_confidence_and_accuracy():
+    probabilities = np.repeat([[0.95, 0.05], [0.25, 0.75]], [10, 40], axis=0)
+    y = np.repeat([0, 1, 1, 0], [5, 5, 30, 10])
+    bins = calibrate(evaluation(y, probabilities.argmax(axis=1), probabilities))
+    assert bins.accuracy.tolist() == [0.75, 0.5]
+    assert bins.error == pytest.approx(0.2 * 0.45)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "sparse"),
+    [
+        (MarginBoostClassifier(), False),
+        (KernelMarginClassifier(), False),
+        (LinearMarginClassifier(), True),
+    ],
+)
+def test_the_telling_feature_leads(estimator, sparse):
+    data = dataset()
+    X = sp.csr_array(data.X.to_numpy()) if sparse else data.X
+    leader = leading_features(estimator.fit(X, data.labels), X).features[0]
+    assert leader.position == 1
+    assert leader.share > 0.5
