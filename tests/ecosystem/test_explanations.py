@@ -1,0 +1,125 @@
+"""Contributions against the definition of Shapley values, and in shap's plots."""
+
+from functools import partial
+from itertools import combinations
+from math import comb
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import shap
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_iris
+
+import polymargin
+from polymargin import KernelMarginClassifier, LinearMarginClassifier
+from polymargin.boosting.trees import ABOVE_OR_MISSING, IN_SET
+from polymargin.explanations import explain
+
+MODELS = {
+    "MarginBoostClassifier": {"n_estimators": 6, "max_leaf_nodes": 12},
+    "GentleBoostClassifier": {"n_estimators": 3},
+    "DiscreteBoostClassifier": {"n_estimators": 6},
+    "LinearMarginClassifier": {"standardize": True, "penalty": "l1"},
+}
+
+
+def make(name):
+    return getattr(polymargin, name)(**MODELS[name])
+
+
+def shapley_values(worth, n_features):
+    """`worth(known)` is the expected margin vector when those features are known."""
+    values = [0] * n_features
+    for size in range(n_features):
+        for known in map(set, combinations(range(n_features), size)):
+            for j in set(range(n_features)) - known:
+                values[j] += (worth(known | {j}) - worth(known)) / comb(n_features - 1, size)
+    return np.array(values) / n_features
+
+
+def expected_scores(forest, codes, known):
+    """At a split on an unknown feature, go both ways in proportion to the training weight."""
+    total = 0
+    for start, stop in zip(forest.starts[:-1], forest.starts[1:], strict=True):
+        values, covers = forest.values[start:stop].astype(float), forest.covers[start:stop].copy()
+        for s in range(stop - start - 1, 0, -1):  # undo the splits, merging leaf s into its parent
+            parent, feature, rule, threshold, _ = forest.nodes[start + s].tolist()
+            code = int(codes[feature])
+            if feature not in known:
+                share = covers[s] / (covers[s] + covers[parent])
+            elif rule == IN_SET:
+                share = int(forest.sets[threshold, code // 32]) >> code % 32 & 1
+            else:
+                share = code > threshold or (code == 0 and rule == ABOVE_OR_MISSING)
+            values[parent] += share * (values[s] - values[parent])
+            covers[parent] += covers[s]
+        total += values[0]
+    return forest.scale * (total - total.mean())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_contributions_add_up_to_the_margin_vector(table, new_rows, name):
+    model = make(name).fit(*table)
+    for X in (new_rows, new_rows[:1]):
+        found = explain(model, X)
+        assert found.values.shape == (len(X), 4, 4)
+        total = found.base_values + found.values.sum(axis=1)
+        assert_allclose(total, model.margin_vectors(X), atol=1e-5)
+
+
+def test_tree_contributions_are_shapley_values(table, new_rows):
+    model = make("MarginBoostClassifier").fit(*table)
+    forest, X = model.model_, new_rows[:12]
+    assert 3 in forest.nodes["feature"]  # the column of 70 levels
+    blocks = forest.bins.empty_blocks(len(X), 4)
+    forest.bins.encode(model.schema_.encode(X), slice(0, len(X)), np.arange(4), blocks)
+    for found, codes in zip(explain(model, X).values, blocks[0].T, strict=False):
+        expected = shapley_values(partial(expected_scores, forest, codes), 4)
+        assert_allclose(found, expected, atol=1e-5)
+
+
+def test_linear_contributions_are_shapley_values(table, new_rows):
+    model, background = make("LinearMarginClassifier").fit(*table), table[0][:50]
+
+    def worth(row, known):
+        fixed = {row.index[j]: row.iloc[j] for j in known}
+        return model.margin_vectors(background.assign(**fixed)).mean(axis=0)
+
+    for i, found in enumerate(explain(model, new_rows[:2], background).values):
+        assert_allclose(found, shapley_values(partial(worth, new_rows.iloc[i]), 4), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["MarginBoostClassifier", "LinearMarginClassifier"])
+def test_sparse_rows_of_two_classes_average_to_no_contribution(name):
+    X, y = load_iris(return_X_y=True)
+    X, y = np.where(X.mean(axis=0) < X, X, 0), y == 2
+    model = make(name).fit(X, y)
+    found = explain(model, sp.csr_array(X))
+    assert_allclose(found.values, explain(model, X).values)
+    assert_allclose(found.base_values[0], model.margin_vectors(X).mean(axis=0), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::PendingDeprecationWarning")
+def test_shap_draws_them_with_the_names_of_columns_levels_and_classes(table):
+    X, y = table
+    of_class = explain(make("LinearMarginClassifier").fit(X, y), X[:30])[:, :, "b"]
+    shap.plots.waterfall(of_class[0], show=False)
+    ticks = " ".join(label.get_text() for label in pyplot.gcf().axes[0].get_yticklabels())
+    assert f"{X['town'][0]} = town" in ticks
+    for plot in (shap.plots.bar, shap.plots.beeswarm):
+        pyplot.close("all")
+        assert {label.get_text() for label in plot(of_class, show=False).get_yticklabels()} == {*X}
+    pyplot.close("all")
+
+
+def test_refusals():
+    X, y = load_iris(return_X_y=True)
+    with pytest.raises(ValueError, match="KernelMarginClassifier has no exact"):
+        explain(KernelMarginClassifier().fit(X, y), X)
+    with pytest.raises(ValueError, match="no background"):
+        explain(make("MarginBoostClassifier").fit(X, y), X, X)
+    wide = LinearMarginClassifier().fit(sp.eye_array(4, 10**5, format="csr"), [0, 1, 0, 1])
+    with pytest.raises(ValueError, match="fewer rows"):
+        explain(wide, sp.csr_array((10**4, 10**5)))
