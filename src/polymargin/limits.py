@@ -4,6 +4,7 @@ MAX_CLASSES = 10_000
 MAX_FEATURES = 2**24
 MAX_CATEGORIES = 65_535  # with "missing", the codes of a column fill 16 bits
 MAX_ROW_BYTES = 2**27  # of one row of a text file
+MAX_SHEET_CELLS = 10**8  # between the first and the last cell of a workbook's sheet
 MAX_MODEL_BYTES = 2**32
 MAX_GREEDY_CELLS = 2**28  # rows x columns, for gentle and discrete boosting
 MAX_ONNX_BYTES = 2**31  # of a Protocol Buffers message
