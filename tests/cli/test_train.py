@@ -57,11 +57,9 @@ def test_each_learner_trains_and_predicts(run, penguins, learner):
 
 
 def test_settings_reach_the_estimator(run):
-    run(
-        "train penguins.csv -t species --loss logit --set n_estimators=7 --set class_weight=balanced"
-    )
+    run("train penguins.csv -t species --loss logit --set n_estimators=7 --set tol=none")
     model = polymargin.load("penguins.polymargin")
-    assert (model.loss, model.n_estimators, model.class_weight) == ("logit", 7, "balanced")
+    assert (model.loss, model.n_estimators, model.tol) == ("logit", 7, None)
 
 
 def test_weights_decide_between_labels(run):

@@ -80,7 +80,7 @@ def test_a_large_confusion_matrix_shows_its_most_confused_classes():
     predicted = np.where(y == 97, 60, np.where(np.arange(990) == 5, 80, y))
     table = confusion_table(evaluation(y, predicted))
     shown = list(map(int, table.labels))
-    assert {5, 60, 80, 97} <= set(shown) != set(y)
+    assert shown == [5, 60, 80, 97]
     np.testing.assert_array_equal(table.counts, confusion_matrix(y, predicted, labels=shown))
     pairs = [(p.label, p.predicted, p.share) for p in confused_pairs(evaluation(y, predicted))]
     assert pairs == [("97", "60", 1.0), ("5", "80", 0.1)]

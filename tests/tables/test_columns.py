@@ -105,7 +105,7 @@ def test_categories(read_column, cells):
 
 
 def test_a_number_can_mean_missing(read_column):
-    assert read_column([3, -999, 4], missing=("-999",)) == [3, None, 4]
+    assert read_column([3, -999.0, 4], missing=("-999",)) == [3, None, 4]
 
 
 def test_merged_spellings_are_reported(read_column, caplog):

@@ -81,6 +81,7 @@ VARIANTS = {
     "empty rows": CLEAN.replace("007\n", "007\n\n  \n,,,,\n") + ",,,,\n\n",
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "trailing separators below the header": CLEAN.replace("NA\n", "NA,\n"),
+    "trailing separator in the header": CLEAN.replace("label", "label,"),
     "stray spaces": CLEAN.replace(",", " , ").replace("Graz ,  ", "Graz, "),
     "letter case": CLEAN.replace("label", "LABEL").replace("7,Zürich", "7,zürich"),
     "totals": CLEAN + "3.7,15557,Total,,\n",
@@ -133,6 +134,20 @@ def test_a_file_without_header_has_numbered_columns(read):
     assert X.to_dict(as_series=False) == {"1": [1, 2], "2": [5, 7]}
 
 
+def test_short_rows_can_be_padded(read):
+    assert read("label,x\na,1\nb\n", pad_rows=True).data.X["x"].to_list() == [1, None]
+
+
+def test_details_as_wide_as_the_table_are_no_header(read):
+    assert read("Exported by,Kim\nx,label\n1,a\n2,b\n").data.X.rows() == [(1,), (2,)]
+
+
+def test_an_endless_row_is_refused(read, monkeypatch):
+    monkeypatch.setattr(text, "MAX_ROW_BYTES", 1000)
+    with pytest.raises(ValueError, match="bytes in one row"):
+        read("x" * 2000)
+
+
 def test_a_named_encoding_is_used(read):
     assert read("x,label\n1,да\n2,нет\n".encode("cp1251"), encoding="cp1251").data.classes == [
         "да",
@@ -154,6 +169,9 @@ def test_odd_column_names_are_not_patterns(read):
         ("x,lable\n1,a\n", "no column 'label'. Did you mean 'lable'"),
         ("x,x,label\n1,2,a\n3,4,b\n", r"several columns named 'x' \(columns 1, 2\)"),
         ("x,label\n1,a\n2,b,c\n", "row 3 has 3 cells, but the header has 2"),
+        ('x,y,label\n1,"2,3",a\n\n4,b\n', "row 4 has 2 cells, but the header has 3.* --pad-rows"),
+        ("label,x\na,1\nb,2\nSource: a survey\n", "row 4 has 1 cell,"),
+        ("1.5,2,a\n2.5,3,b\n", "--header-row"),
         ('x,label\n1,a\n2,"b\n3,a\n', "row 3 has a quote"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
         (parquet()[:-20], "damaged or cut short"),
@@ -166,6 +184,11 @@ def test_odd_column_names_are_not_patterns(read):
 def test_a_fault_is_named(read, content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+def test_a_stray_cell_far_away_is_refused(read):
+    with pytest.raises(ValueError, match="up to XFD10002"):
+        read(workbook({"data": [HEADER, *[[]] * 10_000, [None] * 16_383 + ["stray"]]}))
 
 
 def test_a_wrong_sheet_gets_the_nearest(read):

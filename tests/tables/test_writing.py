@@ -22,6 +22,11 @@ def test_each_format_holds_all_blocks(tmp_path, name):
     assert READERS[name](tmp_path / name).equals(pl.concat(BLOCKS))
 
 
+def test_a_workbook_keeps_every_digit_of_an_identifier(tmp_path):
+    write_table([pl.DataFrame({"id": [2**62 + 1]})], tmp_path / "out.xlsx", verbatim=False)
+    assert READERS["out.xlsx"](tmp_path / "out.xlsx").item() == str(2**62 + 1)
+
+
 def test_csv_holds_no_formulas(tmp_path):
     write_table(BLOCKS, tmp_path / "out.csv", verbatim=False)
     written = pl.read_csv(tmp_path / "out.csv")["'=id"].to_list()

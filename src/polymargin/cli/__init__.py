@@ -1,13 +1,9 @@
 """The command line. Results go to standard output; progress and notes go to standard error."""
 
-import os
-import sys
 from collections.abc import Sequence
 
 from polymargin.cli.commands import app
 from polymargin.cli.console import fail, showing_notes
-
-_CLOSED_PIPE = 141  # as if killed by SIGPIPE
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -15,9 +11,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with showing_notes():
             app(arguments, prog_name="polymargin")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else exit flushes again
-        sys.exit(_CLOSED_PIPE)
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except MemoryError as error:

@@ -79,6 +79,9 @@ def read_options(
         int | None,
         Option(help="The row of column names; 0 if there is none.", min=0, metavar="ROW"),
     ] = None,
+    pad_rows: Annotated[
+        bool, Option("--pad-rows", help="Read the cells that a short row lacks as missing.")
+    ] = False,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.", metavar="NAME")] = None,
     decimal: Annotated[Decimal | None, Option(help="The decimal mark.")] = None,
     date_order: Annotated[DateOrder | None, Option(help="How to read 01/02/2024.")] = None,
@@ -104,6 +107,7 @@ def read_options(
         separator=separator,
         encoding=encoding,
         header_row=header_row,
+        pad_rows=pad_rows,
         sheet=sheet,
         decimal=decimal and decimal.value,
         date_order=date_order and date_order.value,

@@ -62,7 +62,10 @@ def _predictions(estimator: Any, X: Any, proba: bool) -> pl.DataFrame:
 def _with_kept_columns(
     predictions: pl.DataFrame, table: Table, keep: Sequence[str], start: int
 ) -> pl.DataFrame:
-    kept = {cells.name: cells.values for cells in map(table.column, keep)}
+    kept = {
+        cells.name: cells.values if cells.values.dtype.is_numeric() else cells.text
+        for cells in map(table.column, keep)
+    }
     for name in kept.keys() & predictions.columns:
         raise ValueError(f"Cannot keep the column {quote(name)}: the output has one of that name.")
     columns = [values.slice(start, len(predictions)).alias(name) for name, values in kept.items()]

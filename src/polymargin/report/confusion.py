@@ -32,8 +32,8 @@ def confusion_table(evaluation: Evaluation) -> ConfusionTable:
     chosen = np.arange(n_classes)
     if n_classes > _MOST_CLASSES:
         true, predicted, _ = _mistakes(evaluation)
-        by_confusion = dict.fromkeys([*np.column_stack([true, predicted]).ravel(), *chosen])
-        chosen = np.sort(list(by_confusion)[:_MOST_CLASSES])
+        by_confusion = dict.fromkeys(np.column_stack([true, predicted]).ravel().tolist())
+        chosen = np.array(sorted(list(by_confusion)[:_MOST_CLASSES]), np.intp)
     counts = matrix[chosen][:, chosen].toarray()
     totals = matrix.sum(axis=1)[chosen, None]
     shares = counts / np.where(totals > 0, totals, 1)

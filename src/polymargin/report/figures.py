@@ -39,7 +39,9 @@ def confusion(evaluation: Evaluation) -> str:
     full_size = max((300 / n_classes) ** 2, 2)
     sizes = full_size * (0.3 + cells.data / np.where(totals > 0, totals, 1))
     colours = np.where(cells.row == cells.col, _BLUE, _RED).tolist()
-    ax.scatter(cells.col + 1, cells.row + 1, sizes, colours, "s", linewidths=0, rasterized=True)
+    ax.scatter(
+        cells.col + 1, cells.row + 1, sizes, colours, marker="s", linewidths=0, rasterized=True
+    )
     ax.set(xlim=(0, n_classes + 1), ylim=(n_classes + 1, 0), aspect="equal")
     ax.set(xlabel="predicted class, in sorted order", ylabel="true class, in sorted order")
     return _as_url(ax)

@@ -108,4 +108,4 @@ def _worst_rows(
 def _cell_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.10g}"
-    return "" if value is None else str(value).removesuffix(" 00:00:00")
+    return "-" if value is None else str(value).removesuffix(" 00:00:00")

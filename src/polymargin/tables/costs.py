@@ -16,7 +16,7 @@ def read_costs(path: str, classes: Sequence[str], options: ReadOptions) -> np.nd
     """Return `costs[true, predicted]` in the order of `classes`."""
     options = ReadOptions(decimal=options.decimal, keep_case=options.keep_case)
     with open_source(path, options) as source:
-        table = concatenate(list(source.tables(classes, as_text=["", *classes])))
+        table = concatenate(list(source.tables(classes, as_text=None)))
     true = table.cells(0).text.fill_null("").to_list()
     rows = _positions(true, classes, options, f"{path}, first column")
     columns = _positions(table.header[1:], classes, options, f"{path}, header")

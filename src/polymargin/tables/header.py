@@ -28,10 +28,14 @@ def find_header(sample: Sequence[Sequence[str]], wanted: Sequence[str], row: int
     if row is not None and row > len(sample):
         raise ValueError(f"--header-row must be at most {len(sample)}")
 
-    # A title fills few cells, and the header cannot lie below the first full row.
+    # A title fills few cells. Below the first full row, only a row of fresh words can be no data.
     widest = max(filled)
     first_full = filled.index(widest)
-    wide = [at for at in range(first_full + 1) if 2 * filled[at] > widest]
+    wide = [
+        at
+        for at in range(len(sample))
+        if 2 * filled[at] > widest and (at <= first_full or _has_only_fresh_words(sample, at))
+    ]
     keys = set(map(fold_name, wanted))
     headers = [
         Header(at + 1, names, len(keys.intersection(map(fold_name, names))))
@@ -39,3 +43,13 @@ def find_header(sample: Sequence[Sequence[str]], wanted: Sequence[str], row: int
         if (names := [cell.strip() for cell in sample[at]] or [""])
     ]
     return max(headers, key=lambda header: header.matches)
+
+
+def _has_only_fresh_words(sample: Sequence[Sequence[str]], at: int) -> bool:
+    """Whether no cell of this row is a number, or comes again below it."""
+    below = sample[at + 1 :]
+    return bool(below) and all(
+        any(map(str.isalpha, cell)) and all(cell not in row[column : column + 1] for row in below)
+        for column, cell in enumerate(sample[at])
+        if cell
+    )

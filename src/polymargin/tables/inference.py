@@ -123,4 +123,5 @@ def _numbers_rows(values: Values) -> bool:
     numbers, name = values.parsed.drop_nulls(), values.cells.name
     if _IDENTIFIER_NAME.search(name):
         return (numbers.round() == numbers).all() and _names_rows(numbers, name)
-    return len(numbers) >= _ENOUGH_ROWS and (numbers.diff() == 1).all()
+    spans_rows = len(numbers) >= _ENOUGH_ROWS and numbers[-1] - numbers[0] == len(numbers) - 1
+    return spans_rows and (numbers.diff() == 1).all()

@@ -11,6 +11,7 @@ class ReadOptions:
     separator: str | None = None
     encoding: str | None = None
     header_row: int | None = None  # counted from 1; 0 means that the file has no header
+    pad_rows: bool = False  # whether a row may lack cells at its end
     sheet: str | None = None
     decimal: str | None = None  # "point" or "comma"
     date_order: str | None = None  # "dmy" or "mdy"

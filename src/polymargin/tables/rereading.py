@@ -119,12 +119,17 @@ class _FeatureReader:
         if self.recipe.named:
             categories = [column.name for column in columns if column.kind == "category"]
             return source.tables([*features, *self.others], as_text=[*categories, *self.others])
-        return source.tables(self.others, as_text=self.others)
+        return source.tables(self.others, as_text=None if self.recipe.columns else self.others)
 
     def read(self, table: Table) -> pl.DataFrame | np.ndarray:
         columns = self.columns
         if self.recipe.named:
             positions = table.locate([column.name for column in columns])
+            if len(set(positions)) < len(positions):
+                raise ValueError(
+                    f"{table.source} must spell the column names exactly, as the model has some "
+                    "that differ only in letter case or spaces."
+                )
         else:
             positions = self._positions_in_order(table)
         X = pl.DataFrame(

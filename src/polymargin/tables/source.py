@@ -38,10 +38,11 @@ class Source:
     blocks: Iterator[bytes]  # of a text format
     options: ReadOptions
 
-    def tables(self, wanted: Sequence[str], as_text: Sequence[str] = ()) -> Iterator[Table]:
+    def tables(self, wanted: Sequence[str], as_text: Sequence[str] | None) -> Iterator[Table]:
         """Yield the rows in blocks, at least one.
 
-        The `wanted` names help to find the header. Those `as_text` keep their exact spelling.
+        The `wanted` names help to find the header. The columns `as_text`, or all if it is
+        None, keep their exact spelling.
         """
         with explained(self.name):
             if self.format == "parquet":

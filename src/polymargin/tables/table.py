@@ -63,6 +63,8 @@ class Table:
             taken = {position for positions in matches.values() for position in positions}
             others = [name for at, name in enumerate(self.header) if name and at not in taken]
             hint = suggest(absent[0], others) if others else ""
+            if sum(name[-1].isdigit() and name[0].isdigit() for name in others) > len(others) / 2:
+                hint += " If that row is not the header, use --header-row."
             raise ValueError(f"{self.source} has no column {listing(map(quote, absent))}. {hint}")
         for name, positions in matches.items():
             if len(positions) > 1:

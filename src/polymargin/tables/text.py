@@ -7,6 +7,8 @@ from typing import IO
 
 from charset_normalizer import from_bytes
 
+from polymargin.limits import MAX_ROW_BYTES, check_limit
+
 BLOCK_BYTES = 1 << 24
 _LONGEST_QUOTED_CELL = 1 << 17
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
@@ -18,23 +20,28 @@ def text_blocks(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
     """Yield blocks that end with a record, with "\\n" for every kind of line end."""
     rest = b""
     for chunk in _as_utf8(stream, encoding):
+        # A final \r waits for the next chunk, which may start with its \n.
         data = rest + chunk
+        data = _unix_lines(data[:-1]) + b"\r" if data.endswith(b"\r") else _unix_lines(data)
         end = _end_of_last_record(data)
         rest = data[end:]
+        check_limit(len(rest), MAX_ROW_BYTES, "bytes in one row")
         if end:
-            yield _unix_lines(data[:end])
+            yield data[:end]
     if rest:
         yield _unix_lines(rest + b"\n")
 
 
 def _as_utf8(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-    while chunk := stream.read(BLOCK_BYTES) + stream.readline():
+    while chunk := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
         if decoder is None and chunk.isascii():  # the same in every encoding that we expect
             yield chunk
             continue
         decoder = decoder or codecs.getincrementaldecoder(_encoding_of(chunk))()
         yield decoder.decode(chunk).removeprefix("\ufeff").encode()
+    if decoder:
+        yield decoder.decode(b"", final=True).encode()
 
 
 def _encoding_of(chunk: bytes) -> str:

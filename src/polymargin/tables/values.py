@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from polymargin.tables.missing import is_missing_value
@@ -47,15 +48,16 @@ def read_values(
     """Read a column as float64 numbers or as UTC moments. A column of booleans is 1 and 0."""
     if stored_notation(cells) is notation:
         parsed, style = _stored_values(cells.values, notation), None
-        bad = pl.repeat(False, len(parsed), eager=True)
+        bad = pl.Series(np.zeros(len(parsed), bool))
     else:
         parsed, style = notation.read(cells, table, options, usual)
         bad = parsed.is_null() & cells.values.is_not_null()
-    if notation is NUMBERS and not parsed.is_finite().all():
+    if notation is NUMBERS and not np.isfinite(parsed.sum()):
         bad |= parsed.is_infinite().fill_null(False)
         parsed = parsed.set(~parsed.is_finite(), None)
     if options.missing:  # these may look like values, as -999 does
-        parsed = parsed.set(is_missing_value(cells.text, options), None)
+        codes = notation.parse(pl.Series(options.missing), style or notation.styles[0])
+        parsed = parsed.set(parsed.is_in(codes.drop_nulls().implode()), None)
     if bad.any():
         bad &= ~is_missing_value(cells.text.set(~bad, None), options)
     if notation is NUMBERS and bad.any() and parsed.is_null().all():

@@ -1,16 +1,22 @@
 """Excel workbooks."""
 
+import io
 import logging
+import re
+import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from polymargin.extras import needs_extra
+from polymargin.limits import MAX_SHEET_CELLS, check_limit
 from polymargin.tables.header import SAMPLE_ROWS, Header, find_header
 from polymargin.tables.options import ReadOptions
 from polymargin.tables.spelling import quote, suggest
 from polymargin.tables.table import Table, row_numbers
+
+_EXTENT = re.compile(r'<dimension ref="\w+:([A-Z]+)(\d+)"')
 
 log = logging.getLogger(__name__)
 
@@ -20,15 +26,31 @@ def read_workbook(data: bytes, source: str, options: ReadOptions, wanted: Sequen
     with needs_extra("excel"):
         import fastexcel
     try:
+        _check_extents(data)
         book = fastexcel.read_excel(data)
         sheet, text, header = _choose_sheet(book, options, wanted)
         numbers = _load(book, sheet, "float")
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError) as error:
         raise ValueError("the file is not an Excel workbook, or is damaged") from error
     if len(book.sheet_names) > 1 and not options.sheet:
         log.info(f"{source}: reading the sheet {quote(sheet)}. Use --sheet for another.")
     frame = pl.DataFrame(map(_restore_digits, text, numbers)).slice(header.row)
     return Table(source, header.names, frame, row_numbers(header.row + 1, frame.height))
+
+
+def _check_extents(data: bytes) -> None:
+    """The reader allocates a sheet's whole rectangle, which one stray cell can make enormous."""
+    if not data.startswith(b"PK"):  # the older format has a small grid
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for member in archive.namelist():
+            with archive.open(member) as file:
+                extent = _EXTENT.search(file.read(4096).decode(errors="replace"))
+            if extent:
+                letters, row = extent.groups()
+                column = sum(26**at * (ord(c) - ord("@")) for at, c in enumerate(letters[::-1]))
+                advice = f"Delete the cells outside the table, up to {letters}{row}."
+                check_limit(column * int(row), MAX_SHEET_CELLS, "cells in a sheet", advice)
 
 
 def _choose_sheet(

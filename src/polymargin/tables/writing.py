@@ -54,7 +54,9 @@ def _write_delimited(
     for number, block in enumerate(blocks if verbatim else _without_formulas(blocks)):
         buffer = io.BytesIO()  # so that a closed pipe or a full disk raises Python's own error
         block.write_csv(buffer, include_header=number == 0, separator=separator)
-        file.write(buffer.getbuffer())
+        rest = buffer.getbuffer()
+        while rest:  # an unbuffered standard output may take only a part
+            rest = rest[file.write(rest) :]
 
 
 def _without_formulas(blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -94,20 +96,21 @@ def _write_workbook(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     with needs_extra("excel"):
         import xlsxwriter
 
-    settings = {
-        "constant_memory": True,
-        "default_date_format": "yyyy-mm-dd hh:mm:ss",
-        "nan_inf_to_errors": True,
-        "remove_timezone": True,
-    }
+    settings = {"constant_memory": True, "nan_inf_to_errors": True}
     advice = "A sheet holds no more; write CSV or Parquet instead."
     with xlsxwriter.Workbook(file, settings) as book:
         sheet, row = book.add_worksheet("predictions"), 0
 
-        def write_text(_: Any, row: int, column: int, text: str, *style: Any) -> int:
+        def write_text(_: Any, row: int, column: int, text: str, _style: None) -> int:
             check_limit(len(text), _CELL_LENGTH, "characters in a cell", advice)
-            return sheet.write_string(row, column, text, *style)
+            return sheet.write_string(row, column, text)
 
+        def write_integer(_: Any, row: int, column: int, number: int, _style: None) -> int:
+            if abs(number) < 10**15:  # a spreadsheet would round a longer identifier
+                return sheet.write_number(row, column, number)
+            return sheet.write_string(row, column, str(number))
+
+        sheet.add_write_handler(int, write_integer)
         sheet.add_write_handler(str, write_text)  # else "=..." becomes a formula, and a URL a link
         for block in blocks:
             check_limit(block.width, _SHEET_COLUMNS, "columns", advice)
