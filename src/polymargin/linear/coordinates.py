@@ -145,7 +145,8 @@ def _sweeps(
                 slope += damping[f, 0] * (old - W[f, j]) + (1 - l1) * old
                 target = old * curvature - slope
                 V[f, j] = (target - min(max(target, -l1), l1)) / curvature
-                if step := V[f, j] - old:
+                step = V[f, j] - old
+                if step != 0:
                     _add_product(columns, f, step, curvatures, slopes)
                     shift -= step * moments[k, 0] / mass
                     swept -= step * (slope + curvature * step / 2) + l1 * (abs(V[f, j]) - abs(old))

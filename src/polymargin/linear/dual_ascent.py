@@ -110,7 +110,7 @@ def _visit(
     relax: float,
 ) -> None:
     n_classes = W.shape[1]
-    scores, change = np.empty((1, n_classes)), np.empty((1, n_classes))
+    scores, change = np.empty((1, n_classes)), np.empty(n_classes)
     point, scratch = np.empty(n_classes), np.empty(n_classes, np.intp)
     for i in order:
         line_times(lines, i, W, scores, 0)
@@ -121,12 +121,12 @@ def _visit(
         for j in range(n_classes):
             point[j] = duals[i, j] + step * (scores[0, j] - mean + box.margins[y[i], j])
         shift = balancing_shift(point, lower, upper, point[y[i]], scratch) if balanced else 0.0
-        distance = 0.0
+        count = 0
         for j in range(n_classes):
             dual = min(max(point[j] - shift, lower[j]), upper[j])
-            change[0, j] = weights[i] * (duals[i, j] - dual)
-            distance += abs(duals[i, j] - dual)
-            duals[i, j] = dual
-        if distance > 0:
-            add_outer(lines, i, change, 0, W)
+            change[j], duals[i, j] = weights[i] * (duals[i, j] - dual), dual
+            scratch[count] = j
+            count += change[j] != 0
+        if count:
+            add_outer(lines, i, change, scratch[:count], W)
             moved[i] = True

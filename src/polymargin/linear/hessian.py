@@ -45,9 +45,9 @@ def hessian_of(
 ) -> Hessian:
     """Return the cheaper form of the Hessian on `features`, at the rows' current point."""
     n_features, n_classes = shape
-    n_values, n_entries = rows.total(Shard.focus, features)
+    n_values, n_diagonal, n_entries = rows.total(Shard.focus, features)
     size = n_features * n_classes
-    n_terms = n_entries / 2 if coupled else np.sqrt(n_entries * rows.sizes[0])
+    n_terms = (n_entries - n_diagonal) / 2 if coupled else n_diagonal
     full_cost = n_terms * (n_features + 16) ** 2 + size**3 / 3
     product_cost = 4 * n_values * (n_classes + 8) + _CALL_COST
     if size <= _MAX_FULL_SIZE and full_cost <= expected_products * product_cost:
@@ -140,7 +140,9 @@ class ImplicitHessian(Hessian):
         for j, block in enumerate(blocks):
             free = np.flatnonzero(inverse[heavy, j])
             square = np.s_[:, :] if len(free) == len(heavy) else np.ix_(free, free)
-            inverses[j][square] = _inverse((block + np.diag(face.curvature[heavy, 0]))[square])
+            inverses[j][square] = _inverse(
+                (block + np.diag(np.broadcast_to(face.curvature, inverse.shape)[heavy, j]))[square]
+            )
         heavy_ties = np.zeros_like(blocks[0])
         heavy_ties[np.ix_(tied, tied)] = _inverse(inverses.sum(axis=0)[np.ix_(tied, tied)])
 

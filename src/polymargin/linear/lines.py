@@ -8,6 +8,8 @@ from polymargin.features import Matrix
 from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel, subkernel
 
+_LOOKAHEAD = np.uintp(12)
+
 
 class Lines(NamedTuple):
     """Compressed sparse rows. Dense rows store every value, and so no `indices`."""
@@ -26,22 +28,18 @@ def lines_of(X: Matrix) -> Lines:
     return Lines(X.data, indices, X.indptr.astype(np.intp))
 
 
-def times(X: Matrix, W: np.ndarray) -> np.ndarray:
+def times(X: Matrix, W: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Return X W in float64."""
+    out = np.empty((X.shape[0], W.shape[1])) if out is None else out
     if isinstance(X, np.ndarray):
-        return (X @ W.astype(X.dtype, copy=False)).astype(np.float64, copy=False)
-    product = np.empty((X.shape[0], W.shape[1]))
-    _sparse_times(lines_of(X), np.ascontiguousarray(W), product)
-    return product
+        return np.matmul(X, W.astype(X.dtype, copy=False), out=out)
+    _sparse_times(lines_of(X), np.ascontiguousarray(W), out)
+    return out
 
 
-def transposed_times(X: Matrix, G: np.ndarray) -> np.ndarray:
-    """Return X' G in float64."""
-    if isinstance(X, np.ndarray):
-        return np.ascontiguousarray((G.astype(X.dtype, copy=False).T @ X).T, np.float64)
-    product = np.zeros((X.shape[1], G.shape[1]))
-    _sparse_transposed_times(lines_of(X), np.ascontiguousarray(G), product)
-    return product
+def transposed(X: Matrix) -> Matrix:
+    """Return X'. Sparse rows are rebuilt, as gathering from them is far faster than scattering."""
+    return X.T if isinstance(X, np.ndarray) else X.T.tocsr()
 
 
 def squared(X: Matrix) -> Matrix:
@@ -55,43 +53,45 @@ def squared(X: Matrix) -> Matrix:
 def line_times(lines: Lines, i: int, W: np.ndarray, out: np.ndarray, row: int) -> None:
     """Set `out[row]` to x_i W."""
     values, indices, starts = lines
-    start, is_sparse = starts[i], len(indices) > 0
+    start, stop = np.uintp(starts[i]), np.uintp(starts[i + 1])
     for j in range(0, W.shape[1], 2 * simd.WIDTH):
         low = high = simd.filled(W, 0)
         n_low, n_high = W.shape[1] - j, W.shape[1] - j - simd.WIDTH
-        for k in range(start, starts[i + 1]):
-            feature = np.intp(indices[np.uintp(k)]) if is_sparse else k - start
-            low += simd.load_some(W, (feature, j), n_low, 0) * values[np.uintp(k)]
+        for k in range(start, stop):
+            feature = np.uintp(indices[k]) if len(indices) else k - start
+            if k + _LOOKAHEAD < stop and len(indices):
+                for line in range(j, min(W.shape[1], j + 2 * simd.WIDTH), 8):
+                    simd.prefetch(W, (indices[k + _LOOKAHEAD], line))
+            low += simd.load_some(W, (feature, j), n_low, 0) * values[k]
             if n_high > 0:
-                high += (
-                    simd.load_some(W, (feature, j + simd.WIDTH), n_high, 0) * values[np.uintp(k)]
-                )
+                high += simd.load_some(W, (feature, j + simd.WIDTH), n_high, 0) * values[k]
         simd.store_some(out, (row, j), n_low, low)
         if n_high > 0:
             simd.store_some(out, (row, j + simd.WIDTH), n_high, high)
 
 
 @subkernel
-def add_outer(lines: Lines, i: int, G: np.ndarray, row: int, W: np.ndarray) -> None:
-    """Add the outer product of x_i and `G[row]` to W."""
+def add_outer(
+    lines: Lines, i: int, factors: np.ndarray, columns: np.ndarray, W: np.ndarray
+) -> None:
+    """Add the outer product of x_i and `factors`, which are zero outside `columns`, to W."""
     values, indices, starts = lines
-    start, is_sparse = starts[i], len(indices) > 0
-    for j in range(0, W.shape[1], simd.WIDTH):
-        count = W.shape[1] - j
-        factors = simd.load_some(G, (row, j), count, 0)
-        for k in range(start, starts[i + 1]):
-            feature = np.intp(indices[np.uintp(k)]) if is_sparse else k - start
-            before = simd.load_some(W, (feature, j), count, 0)
-            simd.store_some(W, (feature, j), count, before + factors * values[np.uintp(k)])
+    start, stop = np.uintp(starts[i]), np.uintp(starts[i + 1])
+    n_whole = W.shape[1] // simd.WIDTH * simd.WIDTH if 3 * len(columns) > W.shape[1] else 0
+    for j in range(0, n_whole, simd.WIDTH):
+        some = simd.load(factors, (j,))
+        for k in range(start, stop):
+            feature = np.uintp(indices[k]) if len(indices) else k - start
+            simd.store(W, (feature, j), simd.load(W, (feature, j)) + some * values[k])
+    for column in columns:
+        if column >= n_whole:
+            factor = factors[column]
+            for k in range(start, stop):
+                feature = np.uintp(indices[k]) if len(indices) else k - start
+                W[feature, np.uintp(column)] += factor * values[k]
 
 
 @kernel
 def _sparse_times(lines: Lines, W: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         line_times(lines, i, W, out, i)
-
-
-@kernel
-def _sparse_transposed_times(lines: Lines, G: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(G)):
-        add_outer(lines, i, G, i, out)

@@ -11,8 +11,10 @@ from polymargin.linear.hessian import Hessian, hessian_of
 from polymargin.linear.penalty import Penalty
 from polymargin.linear.quadratic import PenalisedModel, conjugate_gradients
 from polymargin.linear.rows import LocalRows, Rows
-from polymargin.linear.shard import Shard, SmoothLoss
+from polymargin.linear.shard import Shard
+from polymargin.losses import Loss
 
+P = dict(trust=1e-9, jump=1e-5, short=0.2)
 _LEAST_DAMPING = 1e-12
 _MAX_BACKTRACKS = 12
 _USUAL_PRODUCTS = 15
@@ -36,8 +38,9 @@ class Newton:
     damping: float = _LEAST_DAMPING
     expected_products: int = _USUAL_PRODUCTS
     accuracy: float = 0.1
+    _gradient: np.ndarray | None = None
 
-    def steps(self, loss: SmoothLoss, C: float, W: np.ndarray) -> Iterator[Iterate]:
+    def steps(self, loss: Loss, C: float, W: np.ndarray) -> Iterator[Iterate]:
         """Yield after each step, with the rows moved there, until rounding stops the descent.
 
         The gap is the gain that the model promised before the step, Newton's decrement.
@@ -64,23 +67,32 @@ class Newton:
                     return
                 length, trial, reached = 1e-4, W, objective
             gap = max(gain, objective - reached)
+            if self.damping > P["trust"]:
+                gap = max(gap, min(objective, gap * self.damping / P["trust"]))
             self._adapt_damping(length)
             W, objective = trial, reached
             yield Iterate(W, objective, gap)
+
+    def gradient(self) -> np.ndarray:
+        """Return the gradient of C x loss at the last iterate."""
+        if self._gradient is None:
+            self._gradient = self.rows.total(Shard.gradient)
+        return self._gradient
 
     def _adapt_damping(self, length: float) -> None:
         """Levenberg and Marquardt's rule, for directions in which no row has curvature yet."""
         if length == 1:
             self.damping = max(self.damping / 30, _LEAST_DAMPING)
-        elif length < 0.2:
-            self.damping = max(self.damping / length, 1e-5)
+        elif length < P["short"]:
+            self.damping = max(self.damping / length, P["jump"])
 
-    def _move_to(self, W: np.ndarray, loss: SmoothLoss, C: float) -> float:
+    def _move_to(self, W: np.ndarray, loss: Loss, C: float) -> float:
+        self._gradient = None
         return self.rows.total(Shard.move_to, W, loss, C) + self.penalty.value(W)
 
     def _model_minimum(self, W: np.ndarray, objective: float) -> tuple[np.ndarray, float]:
         rows, penalty = self.rows, self.penalty
-        gradient = rows.total(Shard.gradient)
+        gradient = self.gradient()
         damping = self.damping * max(objective, 1e-150) * rows.mean_squares
         if not penalty.l1_ratio:
             hessian = self._hessian(None, W.shape, damping)

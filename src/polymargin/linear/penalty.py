@@ -72,7 +72,7 @@ class Penalty:
         """Minimise penalty(W) + |W - V|^2 / (2 steps), with `steps` of shape (d, 1)."""
         steps = steps * self._is_penalised(len(V))
         thresholds = self.l1_ratio * steps
-        if self.grouped:
+        if self.grouped or not self.l1_ratio:
             W = centred(V)
             W *= np.maximum(1 - thresholds / _norms(W).clip(1e-300), 0)
         else:
@@ -83,7 +83,20 @@ class Penalty:
                 W[np.count_nonzero(W, axis=1) == 1] = 0
         return W / (1 + (1 - self.l1_ratio) * steps)
 
-    def face(self, W: np.ndarray) -> Face:
+    def residual_gap(self, W: np.ndarray, gradient: np.ndarray, reach: np.ndarray) -> float:
+        """Bound how far gradient . V + penalty(V) can fall as V leaves W.
+
+        Each row may move by its own norm plus `reach`. That keeps the bound finite for the
+        intercept and for a pure L1 penalty, and free of the features' units.
+        """
+        radii = _norms(W) + reach
+        tiny = 1e-6 * radii / (1 + _norms(gradient))
+        slopes = _norms(W - self.prox(W - tiny * gradient, tiny)) / tiny
+        l2 = (1 - self.l1_ratio) * self._is_penalised(len(W))
+        moves = np.minimum(radii, slopes / l2.clip(1e-100))
+        return float((moves * (slopes - l2 * moves / 2)).sum())
+
+    def face(self, W: np.ndarray, caution: float = 0.0) -> Face:
         """Describe the penalty around W."""
         is_penalised = self._is_penalised(len(W))
         l1, l2 = self.l1_ratio * is_penalised, (1 - self.l1_ratio) * is_penalised
@@ -95,11 +108,23 @@ class Penalty:
             free = np.broadcast_to((norms > 0) | ~is_penalised, W.shape)
             norms[norms == 0] = np.inf
             curvature = l2 + l1 / norms
-            return Face(free, tied, curvature * W, curvature, np.sqrt(l1 / norms) * (W / norms))
+            return Face(
+                free,
+                tied,
+                curvature * W,
+                curvature,
+                np.sqrt((1 - caution) * l1 / norms) * (W / norms),
+            )
         free = (W != 0) | ~is_penalised
         # The loss has no curvature along a common shift; `best_shifted` sees to that direction.
         tied = tied if self.constrained else free.all(axis=1)
-        return Face(free, tied, l1 * np.sign(W) + l2 * W, l2, None)
+        return Face(
+            free,
+            tied,
+            l1 * np.sign(W) + l2 * W,
+            l2 + caution * l1 / np.where(W, np.abs(W), np.inf),
+            None,
+        )
 
     def stopped_at_zero(self, W: np.ndarray, V: np.ndarray) -> np.ndarray:
         """Return V with zeros wherever W has one, or the way from W passes through one."""

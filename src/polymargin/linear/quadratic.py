@@ -10,7 +10,7 @@ from polymargin.linear.hessian import Hessian
 from polymargin.linear.penalty import Face, Penalty, row_sums
 
 _MAX_CONJUGATE_STEPS = 250
-_MAX_ROUNDS = 10
+P = dict(corr=6, rounds=10, acc=1)
 _GRADIENT_STEPS = 10
 _MAX_CORRECTIONS = 6
 
@@ -61,6 +61,7 @@ class PenalisedModel:
     gradient: np.ndarray
     hessian: Hessian
     penalty: Penalty
+    caution: float = 1e-2
     stiffness: float = 1.0  # by how much H has been seen to exceed its diagonal
 
     def minimise(self, start: np.ndarray, accuracy: float) -> tuple[np.ndarray, float]:
@@ -70,10 +71,12 @@ class PenalisedModel:
         features do not slow, then find the others.
         """
         point = self._at(start)
-        for _ in range(_MAX_ROUNDS):
-            before = point.value
+        for _ in range(P["rounds"]):
+            before, caution = point.value, self.caution
             point = self._newton_step(self._gradient_steps(point), accuracy)
-            if before - point.value <= accuracy * -point.value:
+            if before - point.value <= P["acc"] * accuracy * -point.value and (
+                self.caution <= caution
+            ):
                 break
         return point.V, -point.value
 
@@ -107,22 +110,16 @@ class PenalisedModel:
     def _newton_step(self, start: _Point, accuracy: float) -> _Point:
         """Solve on the face, hold at zero whatever crossed it, and solve again."""
         best = point = start
-        first_step = None
-        for _ in range(_MAX_CORRECTIONS):
-            face = self.penalty.face(point.V)
+        for _ in range(P["corr"]):
+            face = self.penalty.face(point.V, self.caution)
             if not face.free.any():
                 break
             step = conjugate_gradients(self.hessian, face, point.gradient, accuracy)[0]
-            first_step = step if first_step is None else first_step
             point, has_crossed = self._stopping_at_zero(point.V, step)
             best = min(best, point, key=lambda candidate: candidate.value)
             if not has_crossed:
                 break
-        if best is start and first_step is not None:
-            for length in 0.25 ** np.arange(1, 10):
-                point = self._stopping_at_zero(start.V, length * first_step)[0]
-                if point.value < start.value:
-                    return point
+        self.caution = min(10 * self.caution, 1) if best is start else max(self.caution / 10, 1e-5)
         return best
 
     def _stopping_at_zero(self, V: np.ndarray, step: np.ndarray) -> tuple[_Point, bool]:

@@ -49,7 +49,9 @@ class LocalRows(Rows):
         # A power of two, so that threads get equal shares whatever their number.
         doublings = min(np.ceil(np.log2(wanted)), np.floor(np.log2(max(affordable, 1))))
         self.blocks = slices(n_rows, -(-n_rows // 2 ** max(int(doublings), 0)))
-        self.shards = [Shard(_view(X, rows), y[rows], weights[rows]) for rows in self.blocks]
+        self.shards = [
+            Shard(_view(X, rows), y[rows], weights[rows], n_classes) for rows in self.blocks
+        ]
 
     def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
         total = None

@@ -1,22 +1,17 @@
 """A block of training rows. Whatever its methods return can be added up across blocks."""
 
-from typing import Protocol
+from functools import cached_property
 
 import numpy as np
 
 from polymargin.features import Matrix
-from polymargin.linear.lines import squared, times, transposed_times
-from polymargin.losses.expansion import Expansion
+from polymargin.linear.lines import squared, times, transposed
+from polymargin.losses import Loss
 from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel
 
-_NEGLIGIBLE = 1e-12  # a curvature this far below the largest is left out of the full Hessian
-
-
-class SmoothLoss(Protocol):
-    """What Newton's method needs from a loss."""
-
-    def expand(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Expansion: ...
+_NEGLIGIBLE = 1e-4  # of the mean curvature in the class that has least
+_FEW_SCORES = 2**13  # up to here, nothing is neglected
 
 
 def _dense(X: Matrix) -> np.ndarray:
@@ -29,9 +24,15 @@ class Shard:
     `move_to` sets the point for `gradient`; `focus` then sets the features for the other methods.
     """
 
-    def __init__(self, X: Matrix, y: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, X: Matrix, y: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
         self.X, self.y, self.weights = X, y, weights
-        self.offsets: np.ndarray | None = None  # added to the scores before the loss sees them
+        # Reused from step to step: fresh memory costs more than the arithmetic done in it.
+        self.scores, self._products, self._all_curvatures = np.empty((3, len(y), n_classes))
+        self._derivatives = np.zeros((4, len(y), n_classes))
+
+    @cached_property
+    def _columns(self) -> Matrix:
+        return transposed(self.X)
 
     def sizes(self) -> np.ndarray:
         """Return the number of rows, the number of stored values and the total weight."""
@@ -39,93 +40,78 @@ class Shard:
 
     def second_moments(self) -> np.ndarray:
         """Return each column's weighted sum of squares, of shape (d, 1)."""
-        return transposed_times(squared(self.X), self.weights[:, None])
+        return (self.weights @ squared(self.X))[:, None]
 
-    def move_to(self, W: np.ndarray, loss: SmoothLoss, C: float) -> float:
+    def move_to(self, W: np.ndarray, loss: Loss, C: float) -> float:
         """Return C times the weighted loss at W."""
-        self.scores = times(self.X, W)
-        scores = self.scores if self.offsets is None else self.scores + self.offsets
-        self.expansion = loss.expand(scores, self.y, C * self.weights)
+        times(self.X, W, self.scores)
+        self.expansion = loss.expand(self.scores, self.y, C * self.weights, self._derivatives)
         return self.expansion.value
 
     def gradient(self) -> np.ndarray:
         """Return the gradient in W."""
-        return transposed_times(self.X, self.expansion.gradient)
+        return times(self._columns, self.expansion.gradient)
 
     def focus(self, features: np.ndarray | None) -> np.ndarray:
         """Keep to some features, and to rows with curvature.
 
-        Returns the number of values left, and of the Hessians' entries that are not zero.
+        Returns the number of values left, and of the Hessians' entries that matter.
         """
-        X, factors = self.X, self.expansion[2:]
-        curvatures, curved = np.empty_like(factors[0]), np.empty(len(self.y), np.intp)
-        n_curved, n_entries = _survey(*factors, curvatures, curved)
-        if n_curved < 0.6 * len(self.y):  # else the copy would cost more than it saves
-            curved = curved[:n_curved]
+        X, factors, curvatures = self.X, self.expansion[2:], self._all_curvatures
+        _diagonals(*factors, curvatures)
+        self._totals = np.ones(len(curvatures)) @ curvatures
+        is_small = curvatures.size <= _FEW_SCORES
+        self._least = 0.0 if is_small else _NEGLIGIBLE * self._totals.min() / len(curvatures)
+        counts = (curvatures > self._least).astype(np.float32) @ np.ones(len(self._totals), "f4")
+        curved = np.flatnonzero(counts)
+        # A copy must save more than it costs, and a sparse one has to be transposed too.
+        if len(curved) < (0.6 if isinstance(X, np.ndarray) else 0.3) * len(counts):
             X, curvatures, factors = X[curved], curvatures[curved], [f[curved] for f in factors]
         self._X = X if features is None else X[:, features]
+        self._X_columns = self._columns if self._X is self.X else transposed(self._X)
         self._factors, self._curvatures = factors, curvatures
-        return np.array([self._X.size, n_entries])
+        return np.array([self._X.size, counts.sum(dtype=float), counts @ counts])
 
     def hessian_times(self, V: np.ndarray) -> np.ndarray:
         """Return the Hessian in W times V."""
-        Z = times(self._X, V)
+        Z = times(self._X, V, self._products[: len(self._curvatures)])
         _apply_hessians(*self._factors, Z)
-        return transposed_times(self._X, Z)
+        return times(self._X_columns, Z)
 
     def hessian_diagonal(self) -> np.ndarray:
         """Return the Hessian's diagonal, shaped like W."""
-        return transposed_times(squared(self._X), self._curvatures)
+        return times(squared(self._X_columns), self._curvatures)
 
     def class_blocks(self, features: np.ndarray, samples_per_row: float) -> np.ndarray:
         """Estimate each class's own block of the Hessian on k features, as (m, k, k).
 
         Rows are sampled evenly along the running sum of their curvatures.
         """
-        totals = np.ones(len(self._curvatures)) @ self._curvatures
-        if not totals.any():
+        totals = self._totals
+        if not len(self._curvatures):
             return np.zeros((len(totals), len(features), len(features)))
         picks = np.zeros((len(totals), 1 + int(samples_per_row * len(self.y))), np.intp)
         _sample_evenly(self._curvatures, totals / picks.shape[1], picks)
         X = self._X if len(features) == self._X.shape[1] else self._X[:, features]
-        samples = _dense(X[picks.ravel()]).reshape(*picks.shape, -1)
+        samples = X[picks.ravel()]
+        samples = samples if isinstance(samples, np.ndarray) else samples.toarray()
+        samples = samples.reshape(*picks.shape, -1)
         return samples.mT @ samples * (totals / picks.shape[1])[:, None, None]
 
     def pair_blocks(self, coupled: bool) -> np.ndarray:
         """Return the Hessian's (d, d) blocks: those above the diagonal if `coupled`, else on it."""
-        diagonal, left, right = (np.ascontiguousarray(factor.T) for factor in self._factors)
-        n_classes, n_features = len(diagonal), self._X.shape[1]
+        n_classes, n_features = len(self._totals), self._X.shape[1]
         n_blocks = n_classes * (n_classes - 1) // 2 if coupled else n_classes
         blocks = np.zeros((n_blocks, n_features, n_features))
-        _fill_blocks(_dense(self._X), diagonal, left, right, coupled, blocks)
+        _, left, right = self._factors
+        _fill_blocks(_dense(self._X), self._curvatures, left, right, self._least, coupled, blocks)
         return blocks
 
 
 @kernel
-def _survey(
-    diagonal: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    curvatures: np.ndarray,
-    curved: np.ndarray,
-) -> tuple[int, int]:
-    """Write the Hessians' diagonals and list the rows with curvature; count those and entries."""
-    highest = 0.0
-    for i in range(len(diagonal)):
-        peak = 0.0
-        for j in range(diagonal.shape[1]):
-            curvatures[i, j] = max(diagonal[i, j] - 2 * left[i, j] * right[i, j], 0.0)
-            peak = max(peak, curvatures[i, j])
-        highest = max(highest, peak)
-    n_curved = n_entries = 0
-    for i in range(len(diagonal)):
-        n_classes = 0
-        for j in range(diagonal.shape[1]):
-            n_classes += curvatures[i, j] > _NEGLIGIBLE * highest
-        curved[n_curved] = i
-        n_curved += n_classes > 0
-        n_entries += n_classes * n_classes
-    return n_curved, n_entries
+def _diagonals(diagonal: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    for k in range(out.size):
+        out.flat[k] = max(diagonal.flat[k] - 2 * left.flat[k] * right.flat[k], 0.0)
 
 
 @kernel
@@ -164,28 +150,28 @@ def _sample_evenly(curvatures: np.ndarray, strides: np.ndarray, picks: np.ndarra
 @kernel
 def _fill_blocks(
     X: np.ndarray,
-    diagonal: np.ndarray,
+    curvatures: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
+    least: float,
     coupled: bool,
     blocks: np.ndarray,
 ) -> None:
-    """Set each block to the sum of |Hessian entry| x x' over the rows where that is not zero."""
-    n_classes, n_rows = diagonal.shape
+    """Set each block to the sum of |entry| x x' over the rows whose Hessian entry is not tiny."""
+    n_rows, n_classes = curvatures.shape
     rows, scaled = np.empty(n_rows, np.intp), np.empty_like(X)
     block = 0
     for j in range(n_classes):
         n_candidates = 0
         for i in range(n_rows):
             rows[n_candidates] = i
-            n_candidates += diagonal[j, i] > 0
+            n_candidates += curvatures[i, j] > least
         for k in range(j + 1, n_classes) if coupled else range(j, j + 1):
             count = 0
             for i in rows[:n_candidates]:
-                entry = left[j, i] * right[k, i] + right[j, i] * left[k, i]
-                if not coupled:
-                    entry = diagonal[j, i]
-                if entry > 0:
+                coupling = left[i, j] * right[i, k] + right[i, j] * left[i, k]
+                entry = coupling if coupled else curvatures[i, j]
+                if entry > least:
                     root = np.sqrt(entry)
                     for f in range(X.shape[1]):
                         scaled[count, f] = root * X[i, f]

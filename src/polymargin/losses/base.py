@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymargin.losses.expansion import DualBox, Expansion
+from polymargin.losses.expansion import DualBox, Expansion, expand_coherence_terms
 from polymargin.losses.links import keep_positive_and_ordered
 from polymargin.losses.surrogates import Coherence, Hinge, Surrogate
 
@@ -27,6 +27,7 @@ class Loss(ABC):
     # Whether adding a constant to a row's scores leaves the loss as it is.
     # If not, a learner must keep the scores' sum at zero while it optimises.
     shift_invariant: ClassVar[bool] = True
+    _has_rival_terms: ClassVar[bool] = True  # whether it is a sum of one term for each rival
 
     def __post_init__(self) -> None:
         if not isinstance(self.surrogate, Surrogate):
@@ -54,6 +55,16 @@ class Loss(ABC):
         """Return the gradient and the curvature in one pass."""
         return self._derivatives(*checked_rows(scores, y))
 
+    def centred_derivatives(self, scores: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Return the derivatives of loss(G - mean G) in G, for learners that centre their steps."""
+        gradient, curvature = self.derivatives(scores, y)
+        if not self.shift_invariant:
+            n_classes = gradient.shape[1]
+            gradient -= np.einsum("ij->i", gradient)[:, None] / n_classes
+            spread = np.einsum("ij->i", curvature)[:, None] / n_classes**2
+            curvature = (1 - 2 / n_classes) * curvature + spread
+        return gradient, curvature
+
     def gradient(self, scores: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Return the gradient, or a subgradient, in the scores, of shape (n, m)."""
         return self.derivatives(scores, y)[0]
@@ -74,14 +85,23 @@ class Loss(ABC):
         keep_positive_and_ordered(probabilities, checked)
         return probabilities
 
-    def expand(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Expansion:
-        """Expand a smooth loss. This is for solvers: it takes float64 and checks nothing."""
-        gradient, curvature = self._derivatives(scores, y)
-        gradient *= weights[:, None]
-        curvature *= weights[:, None]
-        uncoupled = np.zeros(scores.shape)
-        value = weights @ self._value(scores, y)
-        return Expansion(value, gradient, curvature, uncoupled, uncoupled)
+    def expand(
+        self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, out: np.ndarray
+    ) -> Expansion:
+        """Expand a smooth loss. This is for solvers: it takes float64 and checks nothing.
+
+        `out`, of shape (4, n, m), holds zeros or an earlier expansion for the same rows.
+        """
+        if isinstance(self.surrogate, Coherence) and self._has_rival_terms:
+            box, temperature = self.dual_box(scores.shape[1]), self.surrogate.temperature
+            pairwise = self.shift_invariant
+            return expand_coherence_terms(scores, y, weights, box, temperature, pairwise, out)
+        np.multiply(self._derivatives(scores, y), weights[:, None], out=out[:2])
+        if self.shift_invariant:  # each term couples one rival with the true class
+            own = np.arange(len(y)), y
+            out[2] = out[1]
+            out[2][own], out[3][own] = 0, 1
+        return Expansion(weights @ self._value(scores, y), *out)
 
     @abstractmethod
     def dual_box(self, n_classes: int) -> DualBox:

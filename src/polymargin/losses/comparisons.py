@@ -4,7 +4,7 @@ import numpy as np
 
 from polymargin.losses import links
 from polymargin.losses.base import Loss
-from polymargin.losses.expansion import DualBox, Expansion
+from polymargin.losses.expansion import DualBox
 from polymargin.runtime.threads import slices
 from polymargin.storage import storable
 
@@ -22,13 +22,6 @@ def _at_label(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @storable
 class Pairwise(Loss):
     """The sum over rivals j of eta(g_c - g_j)."""
-
-    def expand(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Expansion:
-        # Each term couples one rival with the true class.
-        expansion, own = super().expand(scores, y, weights), _at_label(y)
-        rivals = expansion.diagonal.copy()
-        rivals[own], expansion.right[own] = 0, 1
-        return expansion._replace(left=rivals)
 
     def dual_box(self, n_classes: int) -> DualBox:
         own = np.eye(n_classes)
@@ -103,7 +96,7 @@ class Constrained(Loss):
 class OwnMargin(Loss):
     """eta(g_c), for scores that sum to zero. It looks at no rival, so it bounds no error."""
 
-    shift_invariant = False
+    shift_invariant = _has_rival_terms = False
 
     def dual_box(self, n_classes: int) -> DualBox:
         own = np.eye(n_classes)

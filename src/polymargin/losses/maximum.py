@@ -3,7 +3,7 @@
 import numpy as np
 
 from polymargin.losses.base import Loss
-from polymargin.losses.expansion import DualBox, Expansion
+from polymargin.losses.expansion import LEAST_EXPONENT, DualBox, Expansion
 from polymargin.losses.surrogates import Coherence, Hinge, exponent_limit
 from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel
@@ -25,11 +25,13 @@ class Maximum(Loss):
                 "combine other surrogates with Pairwise or Constrained."
             )
 
-    def expand(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Expansion:
-        terms, gradient, diagonal = np.empty((3, *scores.shape))
-        coldness = 1 / self.surrogate.scale
+    def expand(
+        self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, out: np.ndarray
+    ) -> Expansion:
+        gradient, diagonal, terms, _ = out
+        coldness, scores = 1 / self.surrogate.scale, self._with_cost_margins(scores, y)
         _exponents(scores, y, float(self.margin), coldness, -np.inf, gradient)
-        np.exp(gradient, out=terms)
+        np.exp(np.maximum(gradient, LEAST_EXPONENT, out=terms), out=terms)
         value = _softmax_expansion(terms, y, weights, coldness, gradient, diagonal)
         return Expansion(value, gradient, diagonal, terms, terms)
 
