@@ -8,12 +8,13 @@ import numpy as np
 
 from polymargin.boosting.summary import Summary
 from polymargin.features import Matrix
+from polymargin.runtime import simd
 from polymargin.runtime.jit import lean_kernel, subkernel
 from polymargin.storage import check_array, check_indices, storable
 
 MISSING = 0
 MAX_BINS = 255
-BLOCK = 256  # rows whose codes lie side by side, a column at a time
+BLOCK = simd.LONG_WIDTH  # rows whose codes lie side by side, a column at a time
 
 
 @storable

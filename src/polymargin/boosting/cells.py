@@ -48,4 +48,4 @@ def derivatives(cell: Any) -> tuple[Any, Any]:
 def decrease(cell: Any, ridge: Any) -> Any:
     """Return, for each group, twice the fall in loss that a Newton step on these rows promises."""
     gradient, curvature = derivatives(cell)
-    return gradient * gradient / (curvature + ridge)
+    return gradient * gradient / (simd.maximum(curvature, 0) + ridge)

@@ -9,7 +9,7 @@ from polymargin.boosting.binning import BLOCK, Bins
 from polymargin.boosting.builder import ForestBuilder
 from polymargin.boosting.codes import Codes
 from polymargin.boosting.forest import Forest
-from polymargin.boosting.grower import Grower, Job
+from polymargin.boosting.grower import Grower, Job, Table
 from polymargin.boosting.growth import Columns, Rules
 from polymargin.boosting.leaves import sum_by_leaf
 from polymargin.boosting.sample import Derivatives
@@ -24,6 +24,7 @@ from polymargin.runtime.threads import run_tasks, slices
 _LARGEST_RESPONSE = 4.0  # in units of the loss's scale
 _LONGEST_VOTE = 10.0  # a tree without errors would otherwise take an infinite step
 _TREES_AT_ONCE = 32
+_EXACT_ROWS = 1000  # up to this many, every row takes part in every split search
 
 
 class LeastSquaresTrees:
@@ -54,7 +55,10 @@ class LeastSquaresTrees:
         )
         self._codes = Codes.of(X, self.bins, self._usable, threads)
         self._rules = Rules(int(max_leaves), len(self._usable), int(min_samples_leaf))
-        self._grower: Grower | None = None
+        columns = Columns.of(self.bins, self._usable)
+        self._table = Table.with_entries(self._codes.by_row, len(y), columns)
+        self._covers = self.weights.astype(np.float32)
+        self._grower = Grower(self.bins, len(y))
 
     def fit(
         self, pulls: np.ndarray, weights: np.ndarray
@@ -64,22 +68,18 @@ class LeastSquaresTrees:
         Returns the trees, and the leaves' mean responses, their covers and each row's leaf.
         """
         n_trees, n_rows, n_outputs = pulls.shape
-        if self._grower is None:
-            self._grower = Grower(
-                self.bins, self._rules, n_trees, len(self._usable), n_rows, n_outputs
-            )
         # Splits do not depend on the weights' scale, which float32 could lose as the loss falls.
         scale = 1 / (weights.max(axis=(1, 2), keepdims=True) + 1e-300)
         pulls, weights = (np.ascontiguousarray(a * scale, np.float32) for a in (pulls, weights))
-        everyone, row_weights = np.ones(n_rows, np.float32), self.weights.astype(np.float32)
-        targets = [Derivatives(pulls[t], weights[t], everyone) for t in range(n_trees)]
-        shared = (
-            self._codes.by_row,
-            Columns.of(self.bins, self._usable),
-            np.arange(len(self._usable)),
-        )
+        importances = np.ascontiguousarray(weights[:, :, 0])
+        targets = [Derivatives(pulls[t], weights[t], importances[t]) for t in range(n_trees)]
+        # As in Friedman's weight trimming, but unbiased: light rows are sampled for split search.
+        cutoffs = importances.sum(axis=1) * (n_rows > _EXACT_ROWS) / max(n_rows / 2, _EXACT_ROWS)
         self._key += n_trees
-        jobs = [Job(*shared, targets[t], 0.0, self._key + t, self._rules) for t in range(n_trees)]
+        jobs = [
+            Job(self._table, targets[t], cutoff, self._key + t, self._rules)
+            for t, cutoff in enumerate(cutoffs.tolist())
+        ]
         trees = self._grower.grow(jobs, self._threads)
 
         blocks = self._codes.blocks
@@ -88,7 +88,7 @@ class LeastSquaresTrees:
 
         def route(t: int) -> None:
             tree = trees._replace(starts=trees.starts[t : t + 2])
-            sum_by_leaf(tree, blocks, targets[t], row_weights, 0, len(blocks), leaves[t], sums)
+            sum_by_leaf(tree, blocks, targets[t], self._covers, 0, len(blocks), leaves[t], sums)
 
         run_tasks(route, range(n_trees), self._threads if len(blocks) > 64 else 1)
         means = sums[:, 0, :n_outputs] / (sums[:, 1, :n_outputs].astype(np.float64) + 1e-300)
@@ -111,12 +111,7 @@ def gentle_boost(
     # overlap, and Friedman's factor makes up for that.
     rate = learning_rate * (1 - 1 / n_classes if loss.shift_invariant else 1)
     for done in range(1, n_rounds + 1):
-        gradient, curvature = loss.derivatives(scores, learner.y)
-        if not loss.shift_invariant:  # differentiate through the centring
-            gradient -= gradient.mean(axis=1, keepdims=True)
-            curvature = (1 - 2 / n_classes) * curvature + curvature.mean(
-                axis=1, keepdims=True
-            ) / n_classes
+        gradient, curvature = loss.centred_derivatives(scores, learner.y)
         pulls = np.minimum(np.maximum(-gradient, -limit * curvature), limit * curvature)
         pulls, weights = ((part.T * learner.weights)[:, :, None] for part in (pulls, curvature))
         for group in slices(n_classes, _TREES_AT_ONCE):

@@ -37,7 +37,7 @@ class Columns(NamedTuple):
     is_categorical: np.ndarray
 
     @classmethod
-    def of(cls, bins: Bins, chosen: np.ndarray | slice = slice(None)) -> Self:
+    def of(cls, bins: Bins, chosen: np.ndarray) -> Self:
         """Describe the `chosen` columns of `bins`."""
         return cls(bins.n_codes[chosen], bins.n_levels[chosen] > 0)
 
@@ -52,7 +52,7 @@ class Growth(NamedTuple):
     offer_sets: np.ndarray
     leaves: np.ndarray
     candidates: np.ndarray  # [leaf, slot]: the columns to search
-    pool: np.ndarray  # the columns that candidates are drawn from
+    pool: np.ndarray  # all columns, in the order that the last draw of candidates left
 
     @classmethod
     def allocate(cls, rules: Rules, pool_size: int, set_words: int) -> Self:
@@ -89,10 +89,10 @@ def _open_leaf(growth: Growth, leaf: int, key: int) -> None:
 
 
 @subkernel
-def plant(growth: Growth, pool: np.ndarray, key: int) -> None:
-    """Start a tree of one leaf that may split the columns in `pool`."""
-    for slot in range(len(pool)):
-        growth.pool[slot] = pool[slot]
+def plant(growth: Growth, key: int) -> None:
+    """Start a tree of one leaf."""
+    for column in range(len(growth.pool)):
+        growth.pool[column] = column
     growth.size[0] = 1
     _open_leaf(growth, np.int64(0), key)
 

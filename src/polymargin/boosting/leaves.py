@@ -86,27 +86,15 @@ def add_to_scores(
 
 @lean_kernel
 def newton_steps(
-    sums: np.ndarray, ridge: float, limit: float, rate: float, is_free: bool, values: np.ndarray
+    sums: np.ndarray, ridge: float, limit: float, rate: float, values: np.ndarray
 ) -> None:
-    """Write each leaf's clipped Newton step, centred and times `rate`.
-
-    Unless the loss `is_free` of shifts, the step is taken within the plane of zero sums.
-    """
+    """Write each leaf's Newton step, clipped to `limit`, centred and times `rate`."""
     n_classes = values.shape[1]
     for leaf in range(len(values)):
-        multiplier = 0.0
-        if not is_free:
-            slack = 0.0
-            for j in range(n_classes):
-                multiplier += sums[leaf, 0, j] / (sums[leaf, 1, j] + ridge)
-                slack += 1 / (sums[leaf, 1, j] + ridge)
-            multiplier /= slack
+        total = 0.0
         for j in range(n_classes):
-            step = (multiplier - sums[leaf, 0, j]) / (sums[leaf, 1, j] + ridge)
+            step = -sums[leaf, 0, j] / (sums[leaf, 1, j] + ridge)
             values[leaf, j] = rate * min(max(step, -limit), limit)
-        total = simd.filled(values, 0)
-        for j in range(0, n_classes, simd.WIDTH):
-            total += simd.load_some(values, (leaf, j), n_classes - j, 0)
-        mean = simd.total(total) / np.float32(n_classes)
+            total += values[leaf, j]
         for j in range(n_classes):
-            values[leaf, j] -= mean
+            values[leaf, j] -= total / n_classes

@@ -6,7 +6,7 @@ import numpy as np
 
 from polymargin.boosting.binning import MISSING
 from polymargin.boosting.cells import make_cell
-from polymargin.boosting.growth import Columns, Growth
+from polymargin.boosting.growth import Growth
 from polymargin.boosting.randomness import mix, uniform
 from polymargin.boosting.trees import ABOVE_OR_MISSING, IN_SET, in_set
 from polymargin.runtime import simd
@@ -24,22 +24,27 @@ class Derivatives(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Member k is row `rows[k]`. A leaf has the members `order[bounds[leaf, 0] : bounds[leaf, 1]]`."""
+    """Member k has `cells[k]`, and its codes are in row `rows[k]`.
+
+    A leaf has the members `order[bounds[leaf, 0] : bounds[leaf, 1]]`.
+    """
 
     rows: np.ndarray
     cells: np.ndarray
+    codes: np.ndarray  # see `gather_codes`
     order: np.ndarray
     bounds: np.ndarray
     spare: np.ndarray
     signs: np.ndarray
 
     @classmethod
-    def allocate(cls, capacity: int, n_classes: int, max_leaves: int) -> Self:
-        """Make room for `capacity` members."""
-        rows, order, spare = np.zeros((3, capacity + 1), np.uint32)
-        cells = simd.aligned_zeros((capacity, simd.WIDTH))
+    def allocate(cls, codes: np.ndarray, n_classes: int, max_leaves: int) -> Self:
+        """Make room for as many members as `codes` has rows."""
+        rows, order, spare = np.zeros((3, len(codes) + 1), np.uint32)
+        cells = simd.aligned_zeros((len(codes), simd.WIDTH))
         bounds = np.zeros((max_leaves, 2), np.int64)
-        return cls(rows, cells, order, bounds, spare, np.zeros(n_classes + simd.WIDTH, np.float32))
+        signs = np.zeros(n_classes + simd.WIDTH, np.float32)
+        return cls(rows, cells, codes, order, bounds, spare, signs)
 
 
 @subkernel
@@ -54,7 +59,9 @@ def draw(sample: Sample, derivatives: Derivatives, cutoff: float, key: int) -> N
         sample.rows[np.uint64(size)] = row
         size = min(size + (importances[row] > cutoff * uniform(row_key, row)), capacity)
     for member in range(size):
-        row = sample.rows[member]
+        row, soon = sample.rows[member], sample.rows[np.uint64(min(member + _LOOK_AHEAD, size - 1))]
+        simd.prefetch(derivatives.gradients, (soon, 0))
+        simd.prefetch(derivatives.curvatures, (soon, 0))
         weight = max(cutoff / importances[row], 1.0)
         cell = make_cell(derivatives.gradients, derivatives.curvatures, row, sample.signs, weight)
         simd.store(sample.cells, (member, 0), cell)
@@ -63,31 +70,40 @@ def draw(sample: Sample, derivatives: Derivatives, cutoff: float, key: int) -> N
 
 
 @subkernel
+def gather_codes(sample: Sample, codes: np.ndarray, sources: np.ndarray) -> None:
+    """Copy the members' codes in the columns `sources` to `sample.codes`, which fits the cache."""
+    size = sample.bounds[0, 1]
+    for member in range(size):
+        simd.prefetch(codes, (sample.rows[np.uint64(min(member + _LOOK_AHEAD, size - 1))], 0))
+        row, copy = codes[sample.rows[member]], sample.codes[member]
+        for column in range(len(sources)):
+            copy[column] = row[sources[column]]
+        sample.rows[member] = member
+
+
+@subkernel
 def fill_histograms(
     histograms: np.ndarray,
     offsets: np.ndarray,
-    codes: np.ndarray,
     sample: Sample,
-    growth: Growth,
     leaf: int,
-    columns: Columns,
-) -> int:
-    """Add a leaf's cells to one histogram for each candidate. They lie end to end, by `offsets`."""
-    candidates = growth.candidates[leaf]
+    candidates: np.ndarray,
+    n_codes: np.ndarray,
+) -> None:
+    """Add a leaf's cells to one histogram for each candidate; `offsets` is room for their starts."""
     members = sample.order[sample.bounds[leaf, 0] : sample.bounds[leaf, 1]]
     n_cells = 0
     for slot in range(len(candidates)):
         offsets[slot] = n_cells
-        n_cells += columns.n_codes[candidates[slot]]
+        n_cells += n_codes[candidates[slot]]
     for k in range(len(members)):
         soon = members[np.uint64(min(k + _LOOK_AHEAD, len(members) - 1))]
         simd.prefetch(sample.cells, (soon, 0))
-        simd.prefetch(codes, (sample.rows[soon], 0))
-        row, cell = codes[sample.rows[members[k]]], simd.load(sample.cells, (members[k], 0))
+        simd.prefetch(sample.codes, (soon, 0))
+        row, cell = sample.codes[members[k]], simd.load(sample.cells, (members[k], 0))
         for slot in range(len(candidates)):
             place = offsets[slot] + row[candidates[slot]], 0
             simd.store(histograms, place, simd.load(histograms, place) + cell)
-    return n_cells
 
 
 @subkernel

@@ -42,12 +42,13 @@ class Settings:
     pool_size: int  # the columns from which one round's candidates are drawn
     validation_fraction: float
     kept_share: float  # of the best number of rounds, when the held-out rows join the training
-    tol: float = 0.004
-    wave_share: float = 0.25
-    min_cutoff: float = 0.01  # rows of less importance than this are always thinned out
+    tol: float = 0.02
+    wave_share: float = 0.35
+    min_cutoff: float = 0.02  # rows of less importance than this are always thinned out
     kap: float = 1.0
     cp: float = 1.0
-    extra: float = 1.15
+    lim: float = 4.0
+    extra: float = 3.0
     prior: float = 1.0
     psd: float = 0.3
 
@@ -83,28 +84,34 @@ def choose_settings(shape: Shape, **chosen: Any) -> Settings:
     g = TUNE.get
     # 0 at 300 rows and 1 at 300,000: more rows afford greedier trees and longer steps.
     plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
-    max_features = max(g("minK", 4), round((1.3 + 2 * plenty) * g("K", 1) * math.sqrt(n_features)))
+    max_features = max(
+        g("minK", 4), round((2.2 + 0.4 * plenty) * g("K", 1) * math.sqrt(n_features))
+    )
     defaults = Settings(
-        n_estimators=g("R", 200),
-        learning_rate=g("lr", 1) * (0.6 + 1.0 * plenty**2) * (1 - 1 / n_classes),
+        n_estimators=g("R", 500),
+        learning_rate=g("lr", 1) * (0.45 + 1.15 * plenty**4) * (1 - 1 / n_classes),
         trees_per_round=g("T", 4),
-        max_leaf_nodes=int(_clip(g("L", 1) * 0.75 * math.sqrt(n_rows), 8, g("maxL", 256))),
+        max_leaf_nodes=int(_clip(g("L", 1) * 0.6 * math.sqrt(n_rows), 8, g("maxL", 256))),
         min_samples_leaf=g("msl", 1),
-        l2_regularization=g("l2", 0.1),
-        max_features=WINDOW // 2 if is_mostly_zero else max_features,
-        max_bins=int(_clip(n_rows / 20, 32, 255 if n_features <= 100 else 32)),
-        max_samples=int(g("B", 1) * 100 * math.sqrt(n_rows)),
-        rows_per_threshold=g("rpt", 200),
+        l2_regularization=g("l2", 0.5),
+        max_features=g("W", WINDOW) if is_mostly_zero else max_features,
+        max_bins=g("sb", 8)
+        if is_mostly_zero
+        else int(_clip(n_rows / 100, 32, 255 if n_features <= 100 else 32)),
+        max_samples=int(g("B", 1) * max(45 * math.sqrt(n_rows), n_rows / 10)),
+        rows_per_threshold=g("rpt", 400),
         pool_size=0,
         validation_fraction=_clip(g("vf", 1) * 10 / math.sqrt(n_rows), 0, 0.25),
-        kept_share=g("keep", 0.0 if n_rows < 3000 else 0.5 if n_rows < 50_000 else 1.0),
+        kept_share=g("keep", 0.0 if n_rows < 3000 else 1.0),
         **g("more", {}),
     )
     settings = replace(defaults, **{k: value for k, value in chosen.items() if value is not None})
-    max_features = _count(settings.max_features, WINDOW if is_mostly_zero else n_features)
+    max_features = _count(settings.max_features, n_features)
+    if is_mostly_zero:  # every leaf searches the whole pool
+        pool_size = max_features = min(max_features, WINDOW)
+    else:
+        pool_size = min(n_features, max(g("P", 4) * max_features, 100))
+    max_samples = _count(settings.max_samples, n_rows)
     return replace(
-        settings,
-        max_features=max_features,
-        max_samples=_count(settings.max_samples, n_rows),
-        pool_size=min(n_features, WINDOW if is_mostly_zero else max(g("P", 4) * max_features, 100)),
+        settings, max_features=max_features, max_samples=max_samples, pool_size=pool_size
     )

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from polymargin.boosting.binning import BLOCK, Bins
 from polymargin.boosting.codes import Codes
 from polymargin.boosting.forest import Forest
-from polymargin.boosting.grower import Grower, Job
+from polymargin.boosting.grower import Grower, Job, Table
 from polymargin.boosting.growth import Columns, Rules
 from polymargin.boosting.leaves import add_to_scores, store_derivatives, sum_by_leaf
 from polymargin.boosting.pools import sum_nonzero_rows
@@ -100,7 +100,7 @@ class Shard:
             slots[plan.usable] = np.arange(len(plan.usable))
             self._slots = slots[self.X.indices]  # type: ignore[union-attr]
         else:
-            self._encode(np.arange(plan.shape.n_features))
+            self._codes = Codes.of(self.X, plan.bins, np.arange(self.X.shape[1]), self.threads)
         self._scores, gradients, curvatures = np.empty((3, n_rows, self.n_classes), np.float32)
         self._derivatives = Derivatives(gradients, curvatures, np.empty(n_rows, np.float32))
         self._leaves = np.zeros(
@@ -108,23 +108,14 @@ class Shard:
             leaf_dtype(settings.max_leaf_nodes),
         )
         capacity = min(n_rows, int(self._budget + 8 * self._budget**0.5) + 8)
-        pool_size = min(settings.pool_size, len(plan.usable))
-        self.grower = Grower(
-            plan.bins,
-            settings.rules(1.0),
-            settings.trees_per_round,
-            pool_size,
-            capacity,
-            self.n_classes,
-        )
+        self.grower = Grower(plan.bins, capacity)
 
-    def restart(self, start: Forest | np.ndarray, loss: Loss) -> None:
-        """Set the scores to those of a forest, or to one baseline, and differentiate the loss."""
+    def restart(self, start: Forest | np.ndarray) -> None:
+        """Set the scores to those of a forest, or all to one baseline."""
         if isinstance(start, Forest):
             start.write_sums(self.X, self._scores, self.threads)
         else:
             self._scores[:] = start
-        self.update(None, loss)
 
     def update(self, values: np.ndarray | None, loss: Loss) -> None:
         """Add `values` for the leaves last summed, and differentiate the loss at the new scores."""
@@ -134,7 +125,7 @@ class Shard:
             rows = slice(blocks.start * BLOCK, blocks.stop * BLOCK)
             if values is not None:
                 add_to_scores(self._starts, values, self._leaves[blocks], self._scores[rows])
-            gradient, curvature = loss.derivatives(self._scores[rows], self.y[rows])
+            gradient, curvature = loss.centred_derivatives(self._scores[rows], self.y[rows])
             return store_derivatives(
                 gradient, curvature, steepest, self._weights, rows.start, self._derivatives
             )
@@ -151,24 +142,26 @@ class Shard:
 
     def jobs(self, round: Round) -> list[Job]:
         """Make ready to grow a round's trees."""
-        pool = round.pool
+        columns = Columns.of(self._plan.bins, round.pool)
         if self._plan.shape.is_mostly_zero:
-            self._encode(pool)
-            pool = np.arange(len(pool))
+            self._codes = Codes.of(self.X, self._plan.bins, round.pool, self.threads)
+            table = Table.with_entries(self._codes.by_row, len(self.y), columns)
+        else:
+            table = Table(self._codes.by_row, round.pool.astype(np.uint32), columns)
+        self._sources = table.sources
         # Sampling is unbiased at any cutoff, so each shard can set its own.
         cutoff = self._plan.settings.min_cutoff
         if self._budget < self._plan.shape.n_rows and self._budget < len(self.y):
             cutoff = max(cutoff, self._importance / self._budget)
-        tools = self._codes.by_row, self._columns, pool, self._derivatives, cutoff
-        return [Job(*tools, key, round.rules) for key in round.keys]
+        return [Job(table, self._derivatives, cutoff, key, round.rules) for key in round.keys]
 
     def grow(self, round: Round) -> Trees:
-        """Grow a round's trees. In a mostly zero table, their features are places in the pool."""
+        """Grow a round's trees. Their features are places in the pool."""
         return self.grower.grow(self.jobs(round), self.threads)
 
     def leaf_sums(self, trees: Trees) -> np.ndarray:
         """Send all rows through the trees; see `sum_by_leaf` for the sums."""
-        self._starts = trees.starts
+        self._starts, trees = trees.starts, trees.with_features(self._sources)
         shape = len(trees.nodes), 2, simd.padded(self.n_classes + 1)
         n_parts = min(_MOST_PARTS, _MOST_PARTIAL_SUMS // (shape[0] * shape[2]) + 1)
         parts = slices(
@@ -197,7 +190,3 @@ class Shard:
 
         parts = slices(len(self._held_out), _SCORES_PER_TASK // (4 * self.n_classes) + 1)
         return sum(run_tasks(losses, parts, self.threads), np.zeros(len(scales)))
-
-    def _encode(self, columns: np.ndarray) -> None:
-        self._codes = Codes.of(self.X, self._plan.bins, columns, self.threads)
-        self._columns = Columns.of(self._plan.bins, columns)

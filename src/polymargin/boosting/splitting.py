@@ -64,10 +64,14 @@ def _best_threshold(histogram: np.ndarray, rules: Rules, phase: float) -> tuple[
 
     n_tried = min(high - low, 1 + int(min(n_rows / (rules.rows_per_threshold + 1e-9), 1e6)))
     spacing = (high - low) / max(n_tried, 1)
+    n_before = np.float32(-1)
     for attempt in range(-1 if n_missing else 0, n_tried):
         # Attempt -1 parts the missing values from all the others.
         threshold = low + int((attempt + phase) * spacing) if attempt >= 0 else MISSING
         below, n_below = simd.load(histogram, (threshold, 0)), histogram[threshold, COUNT]
+        if n_below == n_before and attempt > 0:
+            continue  # the same rows as at the last threshold
+        n_before = n_below
         for rule in range(ABOVE, ABOVE_OR_MISSING + 1 if n_missing and threshold else ABOVE + 1):
             keeps_missing = rule == ABOVE and threshold != MISSING
             kept = below + missing if keeps_missing else below
@@ -78,6 +82,11 @@ def _best_threshold(histogram: np.ndarray, rules: Rules, phase: float) -> tuple[
                     # Where no value was missing, a later one follows most of the rows.
                     usual = ABOVE if 2 * n_kept >= n_rows else ABOVE_OR_MISSING
                     best, best_threshold, best_rule = score, threshold, rule if n_missing else usual
+    if best_threshold and n_tried == high - low:  # move to the middle of a run of empty bins
+        end = best_threshold
+        while end + 1 < high and histogram[end + 1, COUNT] == histogram[end, COUNT]:
+            end += 1
+        best_threshold = (best_threshold + end + (phase < 0.5)) // 2
 
     simd.store(histogram, (MISSING, 0), simd.filled(histogram, 0))
     for code in range(low, high + 1):

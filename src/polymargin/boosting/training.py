@@ -1,5 +1,6 @@
 """The boosting loop."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -31,7 +32,7 @@ class Rows(Protocol):
     def held_out_totals(self) -> np.ndarray: ...
     def summarise(self, shape: Shape, seed: int) -> Summary: ...
     def prepare(self, plan: Plan) -> None: ...
-    def restart(self, start: Forest | np.ndarray, loss: Loss) -> None: ...
+    def restart(self, start: Forest | np.ndarray) -> None: ...
     def update(self, values: np.ndarray | None, loss: Loss) -> None: ...
     def column_cells(self, seed: int) -> np.ndarray: ...
     def grow(self, round: Round) -> Trees: ...
@@ -65,6 +66,7 @@ class Booster:
     temperature: float
     seed: int
     report: Callable[[Progress], None]
+    _rounds_in_scores: int = -1
 
     def begin(self, n_levels: np.ndarray, earlier: Forest | None = None) -> ForestBuilder:
         """Bin the rows, and return an empty forest or the `earlier` one to go on with."""
@@ -102,14 +104,17 @@ class Booster:
             return settings.n_estimators
         monitor = Monitor(total**2 / squares, settings.tol, settings.prior, settings.psd, checks)
         judge = self._smooth_loss(0)
+        # More rows bear more rounds, and those that join late need some to catch up.
+        stretch = 1 + min(settings.extra * settings.validation_fraction, 0.3) if goes_on else 1
+        most_rounds = max(1, int(settings.n_estimators / stretch))
 
         def has_stalled(rounds: int) -> bool:
-            if not (monitor.is_due(rounds) or rounds == settings.n_estimators):
+            if not (monitor.is_due(rounds) or rounds == most_rounds):
                 return False
             monitor.check(rounds, lambda scales: self.rows.held_out_losses(judge, scales) / total)
             return monitor.has_stalled
 
-        self._boost(Progress(builder, checks, None), settings.n_estimators, has_stalled)
+        self._boost(Progress(builder, checks, None), most_rounds, has_stalled)
         best = monitor.best
         if self.loss.is_smooth:
             builder.scale = best.scale
@@ -117,7 +122,7 @@ class Booster:
             builder.truncate(best.rounds)
             return best.rounds
         builder.truncate(int(best.rounds * settings.kept_share))
-        return min(round(best.rounds * settings.extra), settings.n_estimators)
+        return min(math.ceil(best.rounds * stretch), settings.n_estimators)
 
     def _boost(
         self, progress: Progress, last_round: int, should_stop: Callable[[int], bool] | None
@@ -125,10 +130,12 @@ class Booster:
         builder = progress.builder
         if builder.n_rounds >= last_round:
             return
-        start = builder.build() if builder.n_rounds else builder.baseline
-        self.rows.restart(start, self._smooth_loss(builder.n_rounds))
+        if builder.n_rounds != self._rounds_in_scores:
+            self.rows.restart(builder.build() if builder.n_rounds else builder.baseline)
+        self.rows.update(None, self._smooth_loss(builder.n_rounds))
         while builder.n_rounds < last_round:
             self._add_round(builder)
+            self._rounds_in_scores = builder.n_rounds
             if should_stop and should_stop(builder.n_rounds):
                 return
             self.report(progress)
@@ -143,12 +150,10 @@ class Booster:
         sums = self.rows.leaf_sums(trees)
         values = np.empty((len(sums), self.shape.n_classes), np.float32)
         # The trees of a round answer the same gradient, so they share one step.
-        rate, limit = settings.learning_rate / n_trees, _LONGEST_STEP * scale
-        newton_steps(sums, rules.ridge + 1e-12, limit, rate, self.loss.shift_invariant, values)
+        rate, limit = settings.learning_rate / n_trees, settings.lim * scale
+        newton_steps(sums, rules.ridge + 1e-12, limit, rate, values)
         self.rows.update(values, self._smooth_loss(index + 1))
-        if self.shape.is_mostly_zero:
-            trees = trees.with_features(pool)
-        builder.add(trees, values, sums[:, 1, self.shape.n_classes])
+        builder.add(trees.with_features(pool), values, sums[:, 1, self.shape.n_classes])
 
     def _choose_pool(self, builder: ForestBuilder, key: int, ridge: float) -> np.ndarray:
         if len(self._usable) <= self.settings.pool_size:

@@ -46,7 +46,7 @@ class Trees(NamedTuple):
 
     def with_features(self, features: np.ndarray) -> Self:
         """Return the same trees, with feature j renamed to `features[j]`."""
-        nodes = self.nodes.copy()
+        nodes = self.nodes.view(np.uint8).copy().view(NODE)  # records copy faster as bytes
         nodes["feature"] = features[nodes["feature"]]
         return self._replace(nodes=nodes)
 
@@ -64,9 +64,13 @@ def in_set(words: np.ndarray, code: int) -> bool:
 
 @subkernel
 def _move_by_set(
-    words: np.ndarray, codes: np.ndarray, parent: int, leaf: int, leaves: np.ndarray
+    words: np.ndarray, codes: np.ndarray, source: int, target: int, leaves: np.ndarray
 ) -> None:
-    highest = codes.dtype.type(0)
+    parent, leaf, highest = (
+        leaves.dtype.type(source),
+        leaves.dtype.type(target),
+        codes.dtype.type(0),
+    )
     for i in range(BLOCK):
         highest = max(highest, codes[i])
     if highest < 32:  # a shift of one word vectorises, where a look-up would not
@@ -76,32 +80,30 @@ def _move_by_set(
             moves = (leaves[i] == parent) & (bit != 0)
             leaves[i] = max(leaves[i], leaves.dtype.type(leaf * moves))
         return
-    for first in range(0, BLOCK, 64):
-        members = simd.equal_bits(leaves, (first,), parent)
+    for word, members in enumerate(simd.as_bits(simd.equal(simd.load_long(leaves), parent))):
         while members:
-            row = np.uint64(first) + trailing_zeros(members)
-            leaves[row] = parent + (leaf - parent) * in_set(words, codes[row])
+            row = np.uint64(64 * word) + trailing_zeros(members)
+            leaves[row] = source + (target - source) * in_set(words, codes[row])
             members &= members - np.uint64(1)
 
 
 @subkernel
 def find_leaves(trees: Trees, tree: int, block: np.ndarray, leaves: np.ndarray) -> None:
     """Write the leaf of each row of one block of codes."""
-    as_code, as_leaf = block.dtype.type, leaves.dtype.type
     nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
-    for i in range(BLOCK):
-        leaves[i] = 0
-    for s in range(1, len(nodes)):
-        node = nodes[s]
-        codes, parent, leaf = block[node.feature], as_leaf(node.parent), as_leaf(s)
+    current = simd.load_long(leaves) * 0
+    for leaf in range(1, len(nodes)):
+        node = nodes[leaf]
+        codes = block[np.uint32(node.feature)]
         if node.rule == IN_SET:
-            _move_by_set(trees.sets[node.threshold], codes, parent, leaf, leaves)
+            simd.store(leaves, (0,), current)
+            _move_by_set(trees.sets[node.threshold], codes, node.parent, leaf, leaves)
+            current = simd.load_long(leaves)
         else:
-            # Subtracting 1 wraps the missing code around to the highest.
-            shift, threshold = as_code(node.rule), as_code(node.threshold - node.rule)
-            for i in range(BLOCK):
-                moves = (leaves[i] == parent) & (as_code(codes[i] - shift) > threshold)
-                leaves[i] = max(leaves[i], as_leaf(leaf * moves))
+            # Subtracting ABOVE_OR_MISSING, which is 1, wraps the missing code round to the highest.
+            is_above = simd.above(simd.load_long(codes) - node.rule, node.threshold - node.rule)
+            current = simd.replace(current, simd.equal(current, node.parent) & is_above, leaf)
+    simd.store(leaves, (0,), current)
 
 
 @subkernel

@@ -1,7 +1,7 @@
 """Short vectors as values inside kernels.
 
 Compilers vectorise long loops well, but a loop over a handful of classes badly. `Lanes` is an LLVM
-vector of floats, which becomes AVX-512, AVX2 or NEON as the processor allows. It supports
+vector, which becomes AVX-512, AVX2 or NEON as the processor allows. It supports
 `+ - * /` with another vector or a scalar on the right. Arrays must be C-contiguous, and an `index`
 is a tuple that gives the first lane's position.
 """
@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+LONG_WIDTH = 256
 _CACHE_LINE = 64
 _INT = ir.IntType(32)
 
@@ -36,7 +37,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray
 
 
 class Lanes(types.Type):
-    """The Numba type of a vector of `width` floats."""
+    """The Numba type of a vector of `width` numbers."""
 
     def __init__(self, dtype: types.Float, width: int = WIDTH) -> None:
         self.dtype, self.width = dtype, width
@@ -75,8 +76,8 @@ class _Code:
         first = argument_types[0]
         self.lanes = first if isinstance(first, Lanes) else Lanes(first.dtype)
         self.vector = context.get_value_type(self.lanes)
-        self.suffix = f"v{self.lanes.width}f{self.lanes.dtype.bitwidth}"
-        self.alignment = self.lanes.dtype.bitwidth // 8
+        self.alignment = context.get_abi_sizeof(self.vector.element)
+        self.suffix = f"v{self.lanes.width}f{8 * self.alignment}"
 
     def shuffle(self, first: Any, second: Any, picks: Any) -> Any:
         order = ir.Constant(ir.VectorType(_INT, len(picks)), list(picks))
@@ -155,7 +156,8 @@ def load(code: _Code, array: Any, index: Any) -> Any:
 @_gives_nothing
 def store(code: _Code, array: Any, index: Any, vector: Any) -> None:
     """Write a whole vector."""
-    code.builder.store(vector, code.pointer(array, index), align=code.alignment)
+    address = code.builder.bitcast(code.pointer(array, index), vector.type.as_pointer())
+    code.builder.store(vector, address, align=code.alignment)
 
 
 @_gives_lanes
@@ -218,20 +220,43 @@ def prefetch(code: _Code, array: Any, index: Any) -> None:
     code.call("llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
 
 
-@_instruction(lambda *_: types.uint64)
-def equal_bits(code: _Code, array: Any, index: Any, scalar: Any) -> Any:
-    """Compare 64 integers with `scalar`, and return a bit for each."""
-    wide = ir.VectorType(code.vector.element, 64)
-    values = code.builder.load(code.pointer(array, index), align=1, typ=wide)
-    wanted = code.operand(scalar, 2)
-    matches = code.builder.icmp_unsigned("==", values, code.shuffle(wanted, wanted, [0] * 64))
-    return code.builder.bitcast(matches, ir.IntType(64))
+@_instruction(lambda array: Lanes(array.dtype, LONG_WIDTH))
+def load_long(code: _Code, array: Any) -> Any:
+    """Read an array of `LONG_WIDTH` unsigned integers as one vector, which spans several registers."""
+    long = ir.VectorType(code.vector.element, LONG_WIDTH)
+    data = code.context.make_array(code.types[0])(code.context, code.builder, array).data
+    return code.builder.load(code.builder.bitcast(data, long.as_pointer()), align=1, typ=long)
 
 
-def _define_arithmetic(instruction: str, *symbols: Any) -> None:
+def _comparison(relation: str) -> Any:
+    def compare(code: _Code, vector: Any, scalar: Any) -> Any:
+        return code.builder.icmp_unsigned(relation, vector, code.operand(scalar, 1))
+
+    return _instruction(lambda vector, _: Lanes(types.boolean, vector.width))(compare)
+
+
+equal, above = _comparison("=="), _comparison(">")
+
+
+@_gives_same
+def replace(code: _Code, vector: Any, mask: Any, scalar: Any) -> Any:
+    """Put `scalar` in the lanes where `mask` is true."""
+    return code.builder.select(mask, code.operand(scalar, 2), vector)
+
+
+@_instruction(lambda mask: types.UniTuple(types.uint64, mask.width // 64))
+def as_bits(code: _Code, mask: Any) -> Any:
+    """Pack a mask into 64-bit words."""
+    parts = [range(first, first + 64) for first in range(0, code.lanes.width, 64)]
+    words = [code.builder.bitcast(code.shuffle(mask, mask, part), ir.IntType(64)) for part in parts]
+    return cgutils.pack_array(code.builder, words)
+
+
+def _define_operator(for_floats: str, for_integers: str, *symbols: Any) -> None:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        other = _Code(context, builder, signature.args).operand(values[1], 1)
-        return getattr(builder, instruction)(values[0], other)
+        code = _Code(context, builder, signature.args)
+        name = for_floats if isinstance(code.lanes.dtype, types.Float) else for_integers
+        return getattr(builder, name)(values[0], code.operand(values[1], 1))
 
     def typer(typing_context: Any) -> Any:
         return lambda left, right: left if isinstance(left, Lanes) else None
@@ -242,7 +267,8 @@ def _define_arithmetic(instruction: str, *symbols: Any) -> None:
         lower_builtin(symbol, Lanes, types.Number)(emit)
 
 
-_define_arithmetic("fadd", operator.add, operator.iadd)
-_define_arithmetic("fsub", operator.sub, operator.isub)
-_define_arithmetic("fmul", operator.mul, operator.imul)
-_define_arithmetic("fdiv", operator.truediv, operator.itruediv)
+_define_operator("fadd", "add", operator.add, operator.iadd)
+_define_operator("fsub", "sub", operator.sub, operator.isub)
+_define_operator("fmul", "mul", operator.mul, operator.imul)
+_define_operator("fdiv", "udiv", operator.truediv, operator.itruediv)
+_define_operator("and_", "and_", operator.and_)
