@@ -1,6 +1,8 @@
 """Time the command line against a script that does the same work with Polars and the estimator.
 
-python benchmarks/command_line.py [--rows 1000000] [--repeats 3] [--folder FOLDER]
+python benchmarks/command_line.py [--rows 1000000] [--rounds N] [--repeats 3] [--folder FOLDER]
+
+With few --rounds the model costs little, so the ratio shows the most of what reading costs.
 """
 
 import argparse
@@ -21,7 +23,8 @@ from sklearn.metrics import log_loss
 from polymargin import MarginBoostClassifier
 
 train, test = pl.read_csv("train.csv"), pl.read_csv("test.csv")
-model = MarginBoostClassifier(random_state=0).fit(train.drop("label"), train["label"])
+model = MarginBoostClassifier(n_estimators={rounds})
+model.fit(train.drop("label"), train["label"])
 probabilities = model.predict_proba(test.drop("label"))
 labels = test["label"].to_numpy()
 print((model.classes_[probabilities.argmax(axis=1)] != labels).mean())
@@ -34,10 +37,13 @@ import polymargin
 
 model = polymargin.load("model.polymargin")
 X = pl.read_csv("train.csv").drop("label")
-pl.DataFrame({"prediction": model.predict(X).tolist()}).write_csv("script.csv")
+pl.Series("prediction", model.predict(X).tolist()).to_frame().write_csv("script.csv")
 """
 JOBS = {
-    "train": ("train train.csv --target label --test test.csv -o model.polymargin", TRAIN_SCRIPT),
+    "train": (
+        "train train.csv -t label --test test.csv --set n_estimators={rounds} -o model.polymargin",
+        TRAIN_SCRIPT,
+    ),
     "predict": ("predict model.polymargin train.csv -o command.csv", PREDICT_SCRIPT),
 }
 
@@ -68,7 +74,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--folder", type=Path, help="keep the files here, and reuse them")
-    parser.add_argument("--only", choices=JOBS, help="predict needs the folder of an earlier train")
+    parser.add_argument("--rounds", type=int, help="instead of early stopping")
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,12 +82,12 @@ def main() -> None:
         if not (folder / "train.csv").exists():
             folder.mkdir(exist_ok=True)
             write_data(folder, arguments.rows)
-        warm_up = "-m polymargin train test.csv --target label --set n_estimators=2"
+        warm_up = "-m polymargin train test.csv --target label --no-holdout --set n_estimators=2"
         seconds(warm_up.split(), folder)  # compiles the kernels if they are not cached
 
         print("| job | command | script | ratio |\n|---|---|---|---|")
-        for job in [arguments.only] if arguments.only else JOBS:
-            command, script = JOBS[job]
+        for job, texts in JOBS.items():
+            command, script = (text.format(rounds=arguments.rounds) for text in texts)
             runs = [["-m", "polymargin", *command.split()], ["-c", script]]
             times = [[seconds(run, folder) for run in runs] for _ in range(arguments.repeats)]
             ours, theirs = map(statistics.median, zip(*times, strict=True))

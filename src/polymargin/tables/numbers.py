@@ -26,6 +26,7 @@ def _parse_decorated(text: pl.Series) -> pl.Series:
         .str.replace("\N{MINUS SIGN}", "-")
         .str.replace(_CURRENCY, "")
         .str.replace(r"^\(([\d.,]*[.,]\d+)\)$", "-$1")  # an accountant's negative
+        .str.replace(r"^(\d[\d.,]*)-$", "-$1")
     )
     digits = cell.str.replace(r"\s*%$", "")
     ungrouped = pl.when(digits.str.contains(_GROUPED)).then(digits.str.replace_all(r"[^\d.+-]", ""))

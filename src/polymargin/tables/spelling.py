@@ -46,12 +46,12 @@ def matcher(known: Sequence[str], keep_case: bool) -> Callable[[str], str | None
     return find
 
 
-def suggest(name: str, valid: Sequence[str]) -> str:
+def suggest(name: str, valid: Sequence[str], intro: str = "There are") -> str:
     """A sentence that offers the nearest valid name, or else lists them."""
     folded = {fold_name(choice): choice for choice in valid}
     if nearest := difflib.get_close_matches(fold_name(name), folded, n=1):
         return f"Did you mean {quote(folded[nearest[0]])}?"
-    return f"There are: {listing(map(quote, valid), most=12)}."
+    return f"{intro}: {listing(map(quote, valid), most=12)}."
 
 
 def quote(text: object, width: int = 60) -> str:

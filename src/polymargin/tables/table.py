@@ -31,7 +31,7 @@ class Cells:
 
     def point_to(self, mask: pl.Series) -> str:
         """The first few cells where `mask` holds, as in "'x' in row 7, 'y' in row 9"."""
-        found = zip(self.values.filter(mask).head(5), self.rows.filter(mask), strict=False)
+        found = zip(self.text.filter(mask).head(5), self.rows.filter(mask), strict=False)
         shown = listing(
             f"{'an empty cell' if value is None else quote(value)} in row {row}"
             for value, row in found
@@ -62,7 +62,9 @@ class Table:
         if absent := [name for name in names if not matches[name]]:
             taken = {position for positions in matches.values() for position in positions}
             others = [name for at, name in enumerate(self.header) if name and at not in taken]
-            hint = suggest(absent[0], others) if others else ""
+            hint = (
+                suggest(absent[0], others, "It also has" if taken else "It has") if others else ""
+            )
             if sum(name[-1].isdigit() and name[0].isdigit() for name in others) > len(others) / 2:
                 hint += " If that row is not the header, use --header-row."
             raise ValueError(f"{self.source} has no column {listing(map(quote, absent))}. {hint}")

@@ -1,5 +1,6 @@
 """Reading a column as numbers or dates, and refusing the cells that are neither."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +27,7 @@ class Values:
         """The values, if no cell is bad."""
         if not self.bad.any():
             return self.parsed
-        example = quote(self.cells.values.filter(self.bad)[0])
+        example = quote(self.cells.text.filter(self.bad)[0])
         raise ValueError(
             f"{self.cells} should hold {self.notation.noun}s, but has "
             f"{self.cells.point_to(self.bad)}. Correct these cells, or use --missing {example} "
@@ -52,7 +53,7 @@ def read_values(
     else:
         parsed, style = notation.read(cells, table, options, usual)
         bad = parsed.is_null() & cells.values.is_not_null()
-    if notation is NUMBERS and not np.isfinite(parsed.sum()):
+    if notation is NUMBERS and not math.isfinite(parsed.sum()):
         bad |= parsed.is_infinite().fill_null(False)
         parsed = parsed.set(~parsed.is_finite(), None)
     if options.missing:  # these may look like values, as -999 does
