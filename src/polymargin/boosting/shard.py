@@ -25,6 +25,7 @@ from polymargin.losses import Loss
 from polymargin.runtime import simd
 from polymargin.runtime.threads import run_tasks, slices
 
+_LEAST_CUTOFF = 0.02  # rows of less importance are thinned out even if the budget allows them all
 _SCORES_PER_TASK = 2**16
 # Leaf sums are float32 within a part and float64 across parts. The parts depend on the rows alone.
 _FEWEST_BLOCKS_PER_PART, _MOST_PARTS, _MOST_PARTIAL_SUMS = 8, 32, 2**24
@@ -49,8 +50,17 @@ class Round:
     keys: list[int]
 
 
+def choose_held_out(y: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Choose a random `share` of each class, but never a class's only row."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    order = order[y[order].astype(np.int16).argsort(kind="stable")]
+    places = ((np.arange(int(len(order) * share)) + 0.5) / share).astype(np.intp)
+    places = places[(places > 0) & (y[order[places - 1]] == y[order[places]])]
+    return np.sort(order[places])
+
+
 class Shard:
-    """Rows with their codes, scores and derivatives. Held-out rows get scores, but teach nothing."""
+    """Rows with their codes, scores and derivatives. Held-out rows are scored but teach nothing."""
 
     def __init__(
         self, X: Matrix, y: np.ndarray, weights: np.ndarray, n_classes: int, threads: int
@@ -66,13 +76,8 @@ class Shard:
         self._weights[rows] = 0
 
     def hold_out_share(self, share: float, seed: int) -> None:
-        """Hold out a random `share` of each class, but never a class's only row."""
-        rng = np.random.default_rng(seed)
-        order = rng.permutation(len(self.y))
-        order = order[self.y[order].astype(np.int16).argsort(kind="stable")]
-        places = ((np.arange(int(len(order) * share)) + 0.5) / share).astype(np.intp)
-        places = places[(places > 0) & (self.y[order[places - 1]] == self.y[order[places]])]
-        self.hold_out(np.sort(order[places]))
+        """Hold out a random `share` of the rows."""
+        self.hold_out(choose_held_out(self.y, share, seed))
 
     def class_totals(self) -> np.ndarray:
         """Return the training weight of each class."""
@@ -119,7 +124,7 @@ class Shard:
 
     def update(self, values: np.ndarray | None, loss: Loss) -> None:
         """Add `values` for the leaves last summed, and differentiate the loss at the new scores."""
-        steepest = self._plan.settings.kap / loss.surrogate.scale
+        floor = 1 / loss.surrogate.scale
 
         def update_part(blocks: slice) -> float:
             rows = slice(blocks.start * BLOCK, blocks.stop * BLOCK)
@@ -127,7 +132,7 @@ class Shard:
                 add_to_scores(self._starts, values, self._leaves[blocks], self._scores[rows])
             gradient, curvature = loss.centred_derivatives(self._scores[rows], self.y[rows])
             return store_derivatives(
-                gradient, curvature, steepest, self._weights, rows.start, self._derivatives
+                gradient, curvature, floor, self._weights, rows.start, self._derivatives
             )
 
         parts = slices(len(self._leaves), _SCORES_PER_TASK // (BLOCK * self.n_classes) + 1)
@@ -150,7 +155,7 @@ class Shard:
             table = Table(self._codes.by_row, round.pool.astype(np.uint32), columns)
         self._sources = table.sources
         # Sampling is unbiased at any cutoff, so each shard can set its own.
-        cutoff = self._plan.settings.min_cutoff
+        cutoff = _LEAST_CUTOFF
         if self._budget < self._plan.shape.n_rows and self._budget < len(self.y):
             cutoff = max(cutoff, self._importance / self._budget)
         return [Job(table, self._derivatives, cutoff, key, round.rules) for key in round.keys]

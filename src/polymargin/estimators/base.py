@@ -178,14 +178,16 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             classes = classes[present]
         if resume:
             self._check_columns(table)
-            known = targets.encode_labels(classes, self.classes_)
-            if (known < 0).any():
-                raise ValueError(f"A warm start cannot add classes: {classes[known < 0].tolist()}.")
-            task = self._make_task(self.schema_, hasattr(self, "feature_names_in_"), self.classes_)
+            task, known = self._resumed_task(classes), targets.encode_labels(classes, self.classes_)
             return TrainingSet(task, task.schema.encode(table), known[codes], weights, kept)
         schema = Schema.learn(table, getattr(self, "categorical_features", None))
         task = self._make_task(schema, has_string_names(table), classes)
         return TrainingSet(task, schema.encode(table), codes, weights, kept)
+
+    def _resumed_task(self, classes: np.ndarray) -> Task:
+        if added := classes[targets.encode_labels(classes, self.classes_) < 0].tolist():
+            raise ValueError(f"A warm start cannot add classes: {added}.")
+        return self._make_task(self.schema_, hasattr(self, "feature_names_in_"), self.classes_)
 
     def _adopt(self, task: Task, model: Model) -> None:
         """Become the fitted estimator for `model`."""

@@ -54,7 +54,7 @@ class MarginBoostClassifier(ForestClassifier):
     margin : the lead that the loss asks of the true class.
     n_estimators : the number of rounds; with early stopping, the most.
     learning_rate : the share of a Newton step that one round takes.
-    trees_per_round : trees that grow on the same gradient, each on its own sample, and share a step.
+    trees_per_round : trees that answer the same gradient, each on its own sample, in one step.
     max_leaf_nodes, min_samples_leaf : limits on each tree.
     l2_regularization : added to a leaf's curvature, in rows of average weight.
     max_features : columns tried at each split, as a count or a share.
@@ -152,7 +152,7 @@ class MarginBoostClassifier(ForestClassifier):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Fit the trees. A validation set, if given, serves early stopping and is not trained on."""
+        """Fit the trees. A validation set serves early stopping, and is not trained on."""
         earlier = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
         data = self._training_set(X, y, sample_weight, resume=earlier is not None)
         shape = Shape(*data.X.shape, len(data.task.classes), count_filled(data.X))
@@ -176,11 +176,18 @@ class MarginBoostClassifier(ForestClassifier):
             weights *= targets.class_factors(self.class_weight, task.classes, totals)[codes]
         if not len(kept := np.flatnonzero(weights)):
             raise ValueError("No validation row has both a known label and a positive weight.")
-        return TrainingSet(task, matrix[kept], codes[kept], weights[kept])
+        return TrainingSet(task, matrix[kept], codes[kept], weights[kept], kept)
 
     def _boost(
-        self, rows: Any, shape: Shape, task: Task, earlier: Forest | None, has_validation: bool
+        self,
+        rows: Any,
+        shape: Shape,
+        task: Task,
+        earlier: Forest | None,
+        has_validation: bool,
+        resume: Callable[[Booster], Progress | None] = lambda _: None,
     ) -> None:
+        """Fit to any `Rows`. `resume` may return how far an interrupted fit had come."""
         settings = self._choose_settings(shape, earlier)
         stops_early = self.early_stopping
         if stops_early == "auto":
@@ -191,12 +198,13 @@ class MarginBoostClassifier(ForestClassifier):
         with progress_bar(self.verbose) as show:
             report = _reporter(show, settings)
             booster = Booster(rows, shape, settings, task.loss, self.temperature, seed, report)
-            builder = booster.begin(task.schema.n_levels, earlier)
-            start = Progress(builder, [], None if stops_early else settings.n_estimators)
+            if (start := resume(booster)) is None:
+                builder = booster.begin(task.schema.n_levels, earlier)
+                start = Progress(builder, [], None if stops_early else settings.n_estimators)
             end = booster.fit(start, own_hold_out=not has_validation)
             report(end)
-        self._adopt(task, builder.build())
-        self.seed_: int = seed
+        self._adopt(task, end.builder.build())
+        self.seed_: int = booster.seed
         self.settings_ = {name: getattr(settings, name) for name in _SETTINGS}
         self.validation_curve_ = np.array([check[:2] for check in end.checks]).reshape(-1, 2)
 

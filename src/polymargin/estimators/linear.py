@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from polymargin.estimators.base import POSITIVE, TrainingSet
+from polymargin.estimators.base import POSITIVE, Task, TrainingSet
 from polymargin.estimators.convex import ConvexClassifier
 from polymargin.linear.path import Path, first_useful_C, follow, record
 from polymargin.linear.penalty import Penalty
@@ -143,16 +143,8 @@ class LinearMarginClassifier(LinearBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from an array, a sparse matrix or a data frame."""
         data = self._training_set(X, y, sample_weight)
-        problem, loss = self._problem(data, self._threads), data.task.loss
-        solver = self._solver(problem.rows, loss, self._penalty(loss, self.l1_ratio), self._seed())
-        start = np.zeros(problem.shape)
-        if self.warm_start and self._was_fitted_like(data):
-            start, solver.duals = problem.start_from(self.model_), getattr(self, "_duals", None)
-        solution = solver.solve(float(self.C), start)
-        self._warn_if_short(solution.gap, solution.n_iter)
-        self._adopt(data.task, problem.model(solution.W))
-        self._record(solution)
-        self._duals = solver.duals if self.warm_start else None
+        self._solve(data.task, self._problem(data, self._threads))
+        self._warn_if_short(self.gap_, self.n_iter_)
         return self
 
     @serial_blas()
@@ -167,9 +159,20 @@ class LinearMarginClassifier(LinearBase):
         self._warn_if_short(path.gaps, path.n_iter)
         return path
 
-    def _was_fitted_like(self, data: TrainingSet) -> bool:
+    def _solve(self, task: Task, problem: LinearProblem) -> None:
+        penalty = self._penalty(task.loss, self.l1_ratio)
+        solver = self._solver(problem.rows, task.loss, penalty, self._seed())
+        start = np.zeros(problem.shape)
+        if self.warm_start and self._was_fitted_like(task):
+            start, solver.duals = problem.start_from(self.model_), getattr(self, "_duals", None)
+        solution = solver.solve(float(self.C), start)
+        self._adopt(task, problem.model(solution.W))
+        self._record(solution)
+        self._duals = solver.duals if self.warm_start else None
+
+    def _was_fitted_like(self, task: Task) -> bool:
         return (
             self.__sklearn_is_fitted__()
-            and self.schema_ == data.task.schema
-            and np.array_equal(self.classes_, data.task.classes)
+            and self.schema_ == task.schema
+            and np.array_equal(self.classes_, task.classes)
         )

@@ -35,6 +35,10 @@ def present_sums(X: Matrix, weights: np.ndarray) -> np.ndarray:
     These add up across blocks of rows.
     """
     values = _stored(X)
+    if values.dtype == np.float64 and values.size:
+        extremes = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        if np.abs(extremes).max() > _LARGEST_VALUE:
+            raise ValueError(f"X has values beyond {_LARGEST_VALUE:g}; rescale them.")
     missing = np.isnan(values)
     if not missing.any():
         return np.array([weights @ X, np.zeros(X.shape[1])])
@@ -69,11 +73,6 @@ class Design:
     @classmethod
     def learn(cls, X: Matrix, weights: np.ndarray, schema: Schema) -> Self:
         """Find the weighted mean of each column's present values."""
-        values = _stored(X)
-        if values.dtype == np.float64 and values.size:
-            extremes = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-            if np.abs(extremes).max() > _LARGEST_VALUE:
-                raise ValueError(f"X has values beyond {_LARGEST_VALUE:g}; rescale them.")
         return cls.from_sums(present_sums(X, weights), weights.sum(), schema)
 
     @classmethod
@@ -146,15 +145,20 @@ class Scaling:
         """
         shares = weights / weights.sum()
         means = shares @ X
-        centres = means * centre
+        centred = np.full(len(means), centre)
         if centre and not isinstance(X, np.ndarray):
-            centres[np.bincount(X.indices, minlength=len(means)) <= X.shape[0] / 2] = 0
-        scales = np.ones(len(means))
-        if scaled.any():
-            deviations = np.sqrt(column_variances(X, shares))
-            varies = deviations > 1e-13 * np.abs(means)  # less than that is rounding
-            scales[scaled & varies] = deviations[scaled & varies]
-        return cls(centres, scales)
+            centred = np.bincount(X.indices, minlength=len(means)) > X.shape[0] / 2
+        variances = column_variances(X, shares) if scaled.any() else np.zeros(len(means))
+        return cls.from_moments(means, variances, centred, scaled)
+
+    @classmethod
+    def from_moments(
+        cls, means: np.ndarray, variances: np.ndarray, centred: np.ndarray, scaled: np.ndarray
+    ) -> Self:
+        """Centre the `centred` columns, and divide those `scaled` columns that vary."""
+        deviations = np.sqrt(variances)
+        varies = deviations > 1e-13 * np.abs(means)  # less than that is rounding
+        return cls(np.where(centred, means, 0.0), np.where(scaled & varies, deviations, 1.0))
 
     def apply(self, X: Matrix, leading_ones: int = 0) -> Matrix:
         """Return the scaled rows in float64, after that many columns of ones."""
