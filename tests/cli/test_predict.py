@@ -46,6 +46,7 @@ def test_new_gaps_and_categories_are_as_in_python(run, penguins):
 
 
 def test_it_answers_in_a_pipe_before_the_input_ends(run):
+    run("predict model penguins.csv")  # fills the cache of compiled code
     header, body = Path("penguins.csv").read_bytes().split(b"\n", 1)
     n_copies = text.BLOCK_BYTES // len(body) + 1
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

@@ -6,7 +6,9 @@ import polars as pl
 import pytest
 
 import polymargin
+from polymargin.cli.console import note
 from polymargin.cli.fitting import assign_folds
+from polymargin.estimators.progress import progress_bar
 
 
 def test_it_says_what_it_read_and_how_it_did(run, penguins):
@@ -25,6 +27,13 @@ def test_it_says_what_it_read_and_how_it_did(run, penguins):
     assert lines[7].startswith("Held-out error")
     assert lines[8:] == ["Saved a.polymargin"]
     assert "Fitting on all 344 rows" in result.err
+
+
+def test_a_note_can_interrupt_the_progress_bar(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # makes Rich act as on a terminal
+    with progress_bar(verbose=1):
+        note("Compiling")
+    assert "Compiling" in capsys.readouterr().err
 
 
 def test_the_saved_model_is_the_estimator_on_all_rows(run, penguins):

@@ -46,7 +46,8 @@ def fail(message: str) -> NoReturn:
 def _printable(text: str, stream: Any) -> str:
     """Escape what would control the terminal, or what its encoding lacks."""
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-    return text.encode(stream.encoding, "backslashreplace").decode(stream.encoding)
+    encoding = stream.encoding or "utf-8"  # a progress bar's stand-in for the stream has none
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 class _NoteHandler(logging.Handler):
