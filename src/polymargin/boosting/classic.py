@@ -11,15 +11,13 @@ from polymargin.boosting.codes import Codes
 from polymargin.boosting.forest import Forest
 from polymargin.boosting.grower import Grower, Job, Table
 from polymargin.boosting.growth import Columns, Rules
-from polymargin.boosting.leaves import sum_by_leaf
 from polymargin.boosting.sample import Derivatives
 from polymargin.boosting.summary import Summary, sample_size
-from polymargin.boosting.trees import Trees, leaf_dtype
+from polymargin.boosting.trees import Trees, leaf_dtype, route
 from polymargin.features import Matrix
 from polymargin.limits import MAX_GREEDY_CELLS, check_limit
 from polymargin.losses import Loss
-from polymargin.runtime import simd
-from polymargin.runtime.threads import run_tasks, slices
+from polymargin.runtime.threads import slices
 
 _LARGEST_RESPONSE = 4.0  # in units of the loss's scale
 _LONGEST_VOTE = 10.0  # a tree without errors would otherwise take an infinite step
@@ -57,7 +55,8 @@ class LeastSquaresTrees:
         self._rules = Rules(int(max_leaves), len(self._usable), int(min_samples_leaf))
         columns = Columns.of(self.bins, self._usable)
         self._table = Table.with_entries(self._codes.by_row, len(y), columns)
-        self._covers = self.weights.astype(np.float32)
+        # Rows too light to register in float32 beside the others get no leaves of their own.
+        self._has_say = self.weights > 1e-6
         self._grower = Grower(self.bins, len(y))
 
     def fit(
@@ -70,30 +69,30 @@ class LeastSquaresTrees:
         n_trees, n_rows, n_outputs = pulls.shape
         # Splits do not depend on the weights' scale, which float32 could lose as the loss falls.
         scale = 1 / (weights.max(axis=(1, 2), keepdims=True) + 1e-300)
-        pulls, weights = (np.ascontiguousarray(a * scale, np.float32) for a in (pulls, weights))
-        importances = np.ascontiguousarray(weights[:, :, 0])
-        targets = [Derivatives(pulls[t], weights[t], importances[t]) for t in range(n_trees)]
+        singles = [np.ascontiguousarray(part * scale, np.float32) for part in (pulls, weights)]
+        importances = singles[1][:, :, 0] * self._has_say
         # As in Friedman's weight trimming, but unbiased: light rows are sampled for split search.
         cutoffs = importances.sum(axis=1) * (n_rows > _EXACT_ROWS) / max(n_rows / 2, _EXACT_ROWS)
         self._key += n_trees
         jobs = [
-            Job(self._table, targets[t], cutoff, self._key + t, self._rules)
-            for t, cutoff in enumerate(cutoffs.tolist())
+            Job(self._table, Derivatives(*rows), float(cutoff), self._key + t, self._rules)
+            for t, (cutoff, *rows) in enumerate(zip(cutoffs, *singles, importances, strict=True))
         ]
         trees = self._grower.grow(jobs, self._threads)
 
-        blocks = self._codes.blocks
-        sums = simd.aligned_zeros((len(trees.nodes), 2, simd.padded(n_outputs + 1)))
-        leaves = np.zeros((n_trees, len(blocks), 1, BLOCK), leaf_dtype(self._rules.max_leaves))
-
-        def route(t: int) -> None:
-            tree = trees._replace(starts=trees.starts[t : t + 2])
-            sum_by_leaf(tree, blocks, targets[t], self._covers, 0, len(blocks), leaves[t], sums)
-
-        run_tasks(route, range(n_trees), self._threads if len(blocks) > 64 else 1)
-        means = sums[:, 0, :n_outputs] / (sums[:, 1, :n_outputs].astype(np.float64) + 1e-300)
+        leaves = np.empty(
+            (n_trees, len(self._codes.blocks), BLOCK), leaf_dtype(self._rules.max_leaves)
+        )
+        route(trees, self._codes.blocks, leaves)
         leaf_of_row = leaves.reshape(n_trees, -1)[:, :n_rows] + trees.starts[:-1, None]
-        return trees.with_features(self._usable), means, sums[:, 1, n_outputs], leaf_of_row
+
+        def by_leaf(amounts: np.ndarray) -> np.ndarray:
+            return np.bincount(leaf_of_row.ravel(), amounts.ravel(), len(trees.nodes))
+
+        totals = by_leaf(weights[:, :, 0]) + 1e-300
+        means = np.transpose([by_leaf(pulls[:, :, k]) / totals for k in range(n_outputs)])
+        covers = by_leaf(np.tile(self.weights, n_trees))
+        return trees.with_features(self._usable), means, covers, leaf_of_row
 
 
 def gentle_boost(

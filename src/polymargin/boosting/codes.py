@@ -13,7 +13,7 @@ _CODES_PER_TASK = 2**18
 
 
 class Codes(NamedTuple):
-    """`by_row[i, j]` serves histograms, which skip rows; `blocks` serves routing, which does not."""
+    """`by_row[i, j]` serves sampling, which skips rows; `blocks` serves routing, which does not."""
 
     by_row: np.ndarray
     blocks: np.ndarray

@@ -29,8 +29,8 @@ _VISITS_PER_TASK = 2**23  # of a row to a node
 class Forest:
     """scores = scale x (baseline + the values of a row's leaves).
 
-    `starts`, `nodes` and `sets` are as in `Trees`. Row s of `values` is the margin vector of leaf s,
-    and `covers[s]` the training weight that reached it.
+    `starts`, `nodes` and `sets` are as in `Trees`. Row s of `values` is the margin vector of leaf
+    s, and `covers[s]` the training weight that reached it.
     """
 
     bins: Bins

@@ -14,6 +14,7 @@ from polymargin.boosting.randomness import mix, uniform
 from polymargin.boosting.trees import IN_SET, NODE, Trees
 from polymargin.runtime.jit import subkernel
 
+TIE = 1 + 1e-5  # gains closer than this differ by rounding alone, so the first one wins
 # One record for each leaf: its random key, and whether it awaits a search.
 _LEAF = np.dtype([("key", "<i8"), ("is_new", "<i8")])
 
@@ -107,7 +108,7 @@ def split_best_leaves(growth: Growth, rules: Rules) -> bool:
     while size < stop:
         best, best_gain = -1, np.float32(0)
         for leaf in range(n_searched):
-            if growth.offers[leaf].gain > best_gain:
+            if growth.offers[leaf].gain > best_gain * TIE:
                 best, best_gain = leaf, growth.offers[leaf].gain
         if best < 0:
             break

@@ -1,15 +1,11 @@
 """Choosing the columns that a round of a wide table looks at."""
 
-import os
-
 import numpy as np
 
 from polymargin.boosting.cells import decrease, make_cell
 from polymargin.boosting.sample import Derivatives
 from polymargin.runtime import simd
 from polymargin.runtime.jit import lean_kernel
-
-GM = float(os.environ.get("GM", 1))
 
 
 def draw_pool(merits: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -20,7 +16,7 @@ def draw_pool(merits: np.ndarray, size: int, rng: np.random.Generator) -> np.nda
 
 def merits_from_gains(gains: np.ndarray) -> np.ndarray:
     """Favour columns that have been of use, and leave the others a fair chance."""
-    return gains + gains.mean() * GM
+    return gains + gains.mean()
 
 
 def merits_from_cells(cells: np.ndarray, ridge: float) -> np.ndarray:

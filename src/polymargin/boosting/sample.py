@@ -90,7 +90,7 @@ def fill_histograms(
     candidates: np.ndarray,
     n_codes: np.ndarray,
 ) -> None:
-    """Add a leaf's cells to one histogram for each candidate; `offsets` is room for their starts."""
+    """Add a leaf's cells to a histogram for each candidate; `offsets` is room for their starts."""
     members = sample.order[sample.bounds[leaf, 0] : sample.bounds[leaf, 1]]
     n_cells = 0
     for slot in range(len(candidates)):

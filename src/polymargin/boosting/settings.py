@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from polymargin.boosting.codes import WINDOW
 from polymargin.boosting.growth import Rules
+
+_MOST_LEAF_VALUES = 2**28  # a default model stays below 1 GiB, however many classes it has
 
 
 class Shape(NamedTuple):
@@ -44,13 +47,6 @@ class Settings:
     kept_share: float  # of the best number of rounds, when the held-out rows join the training
     tol: float = 0.02
     wave_share: float = 0.35
-    min_cutoff: float = 0.02  # rows of less importance than this are always thinned out
-    kap: float = 1.0
-    cp: float = 1.0
-    lim: float = 4.0
-    extra: float = 3.0
-    prior: float = 1.0
-    psd: float = 0.3
 
     def rules(self, scale: float) -> Rules:
         """Return the rules of growth for a loss whose scores have the unit `scale`."""
@@ -61,7 +57,7 @@ class Settings:
             ridge=self.l2_regularization / scale,
             wave_share=self.wave_share,
             rows_per_threshold=float(self.rows_per_threshold),
-            category_penalty=self.cp,
+            category_penalty=1.0,
         )
 
 
@@ -71,47 +67,54 @@ def _clip(value: float, low: float, high: float) -> float:
 
 def _count(amount: float, whole: int) -> int:
     """Read an integer as a count, and a float as a share of the `whole`."""
-    return min(whole, max(1, round(amount * whole) if isinstance(amount, float) else amount))
+    return min(
+        whole, max(1, int(amount) if isinstance(amount, Integral) else round(amount * whole))
+    )
 
 
-TUNE: dict = {}
+def _defaults(shape: Shape) -> Settings:
+    n_rows, n_features, n_classes, _ = shape
+    root = math.sqrt(n_rows)
+    # 0 at 300 rows and 1 at 300,000. More rows afford greedier trees and much longer steps.
+    plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
+    n_leaves = int(_clip(0.6 * root, 8, 256))
+    dense = Settings(
+        n_estimators=int(_clip(_MOST_LEAF_VALUES / (4 * n_leaves * n_classes), 1, 500)),
+        learning_rate=(0.45 + 1.15 * plenty**4) * (1 - 1 / n_classes),
+        trees_per_round=4,
+        max_leaf_nodes=n_leaves,
+        min_samples_leaf=1,
+        l2_regularization=0.5,
+        max_features=max(4, round((2.2 + 0.4 * plenty) * math.sqrt(n_features))),
+        max_bins=int(_clip(n_rows / 100, 32, 255 if n_features <= 100 else 32)),
+        max_samples=int(max(45 * root, n_rows / 10)),
+        rows_per_threshold=400.0,
+        pool_size=0,
+        validation_fraction=min(10 / root, 0.25),
+        kept_share=0.0 if n_rows < 3000 else 1.0,  # with few rows, a fresh start on all is cheap
+    )
+    if not shape.is_mostly_zero:
+        return dense
+    # Rare words add up their evidence, which suits many small trees with light leaves.
+    return replace(
+        dense,
+        max_leaf_nodes=max(8, n_leaves // 3),
+        l2_regularization=0.05,
+        max_features=128,
+        max_bins=8,
+    )
 
 
 def choose_settings(shape: Shape, **chosen: Any) -> Settings:
     """Fill in the settings that are not `chosen`, or are chosen as None."""
-    n_rows, n_features, n_classes, _ = shape
-    is_mostly_zero = shape.is_mostly_zero
-    g = TUNE.get
-    # 0 at 300 rows and 1 at 300,000: more rows afford greedier trees and longer steps.
-    plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
-    max_features = max(
-        g("minK", 4), round((2.2 + 0.4 * plenty) * g("K", 1) * math.sqrt(n_features))
-    )
-    defaults = Settings(
-        n_estimators=g("R", 500),
-        learning_rate=g("lr", 1) * (0.45 + 1.15 * plenty**4) * (1 - 1 / n_classes),
-        trees_per_round=g("T", 4),
-        max_leaf_nodes=int(_clip(g("L", 1) * 0.6 * math.sqrt(n_rows), 8, g("maxL", 256))),
-        min_samples_leaf=g("msl", 1),
-        l2_regularization=g("l2", 0.5),
-        max_features=g("W", WINDOW) if is_mostly_zero else max_features,
-        max_bins=g("sb", 8)
-        if is_mostly_zero
-        else int(_clip(n_rows / 100, 32, 255 if n_features <= 100 else 32)),
-        max_samples=int(g("B", 1) * max(45 * math.sqrt(n_rows), n_rows / 10)),
-        rows_per_threshold=g("rpt", 400),
-        pool_size=0,
-        validation_fraction=_clip(g("vf", 1) * 10 / math.sqrt(n_rows), 0, 0.25),
-        kept_share=g("keep", 0.0 if n_rows < 3000 else 1.0),
-        **g("more", {}),
-    )
-    settings = replace(defaults, **{k: value for k, value in chosen.items() if value is not None})
-    max_features = _count(settings.max_features, n_features)
-    if is_mostly_zero:  # every leaf searches the whole pool
+    given = {name: value for name, value in chosen.items() if value is not None}
+    settings = replace(_defaults(shape), **given)
+    max_features = _count(settings.max_features, shape.n_features)
+    if shape.is_mostly_zero:  # every leaf searches the whole pool
         pool_size = max_features = min(max_features, WINDOW)
     else:
-        pool_size = min(n_features, max(g("P", 4) * max_features, 100))
-    max_samples = _count(settings.max_samples, n_rows)
+        pool_size = min(shape.n_features, max(4 * max_features, 100))
+    max_samples = _count(settings.max_samples, shape.n_rows)
     return replace(
         settings, max_features=max_features, max_samples=max_samples, pool_size=pool_size
     )

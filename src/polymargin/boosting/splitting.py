@@ -6,7 +6,7 @@ import numpy as np
 
 from polymargin.boosting.binning import MISSING
 from polymargin.boosting.cells import COUNT, N_GROUPS, decrease, derivatives
-from polymargin.boosting.growth import Columns, Growth, Rules
+from polymargin.boosting.growth import TIE, Columns, Growth, Rules
 from polymargin.boosting.randomness import uniform
 from polymargin.boosting.trees import ABOVE, ABOVE_OR_MISSING, IN_SET
 from polymargin.runtime import simd
@@ -58,8 +58,7 @@ def _best_threshold(histogram: np.ndarray, rules: Rules, phase: float) -> tuple[
     missing, n_missing = simd.load(histogram, (MISSING, 0)), histogram[MISSING, COUNT]
     whole, n_rows = present + missing, histogram[high, COUNT] + n_missing
     ridge = _ridge(whole, rules)
-    # Rounding must not pass for a gain.
-    best = unsplit = simd.total(decrease(whole, ridge)) * np.float32(1 + 1e-6)
+    best = unsplit = simd.total(decrease(whole, ridge))
     best_threshold, best_rule = 0, ABOVE
 
     n_tried = min(high - low, 1 + int(min(n_rows / (rules.rows_per_threshold + 1e-9), 1e6)))
@@ -78,7 +77,7 @@ def _best_threshold(histogram: np.ndarray, rules: Rules, phase: float) -> tuple[
             n_kept = n_below + n_missing if keeps_missing else n_below
             if min(n_kept, n_rows - n_kept) >= rules.min_samples_leaf:
                 score = simd.total(decrease(kept, ridge) + decrease(whole - kept, ridge))
-                if score > best:
+                if score > best * np.float32(1 + 1e-6):  # rounding must not pass for a gain
                     # Where no value was missing, a later one follows most of the rows.
                     usual = ABOVE if 2 * n_kept >= n_rows else ABOVE_OR_MISSING
                     best, best_threshold, best_rule = score, threshold, rule if n_missing else usual
@@ -135,7 +134,7 @@ def _rank_levels(histogram: np.ndarray, scratch: Scratch, rules: Rules) -> tuple
 
 @subkernel
 def _own_step(cell: Any, mean_step: Any, ridge: Any) -> tuple[Any, Any]:
-    """Return the gradient that the whole leaf's step leaves in a level, and the step it asks for."""
+    """Return the gradient that the leaf's step leaves in a level, and the step that it asks for."""
     gradient, curvature = derivatives(cell)
     excess = gradient - curvature * mean_step
     return excess, excess / (curvature + ridge)
@@ -145,7 +144,7 @@ def _own_step(cell: Any, mean_step: Any, ridge: Any) -> tuple[Any, Any]:
 def _write_set(
     words: np.ndarray, scratch: Scratch, n_present: int, threshold: int, rule: int
 ) -> None:
-    """Set the bits of the levels ranked above `threshold`; absent levels go as missing values do."""
+    """Set the bits of the levels ranked above `threshold`; absent ones go as missing values do."""
     absent_move = rule == ABOVE_OR_MISSING
     for word in range(len(words)):
         words[word] = 0xFFFFFFFF * absent_move
@@ -168,7 +167,7 @@ def make_offer(scratch: Scratch, growth: Growth, leaf: int, columns: Columns, ru
         phase = uniform(~growth.leaves[leaf].key, np.int64(feature))
         gain, threshold, rule = _best_threshold(histogram, rules, phase)
         gain *= gain / (gain + rules.category_penalty * chance + 1e-30)
-        if offer.gain < gain < 1e38:
+        if offer.gain * TIE < gain < 1e38:
             offer.parent, offer.feature, offer.gain = leaf, feature, gain
             offer.rule, offer.threshold = IN_SET if n_present else rule, threshold
             if n_present:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 _SPACING = 0.15  # between the logarithms of the three scales tried
+_USUAL_SPREAD = 0.25  # of the best scale's logarithm, from one data set to another
 _SHORTEST_PATIENCE = 8
 _NEGLIGIBLE_LOSS = 0.02  # near-perfect models stop on absolute, not relative, progress
 
@@ -30,8 +31,6 @@ class Monitor:
 
     n_rows: float
     tol: float
-    prior: float = 1.0
-    psd: float = 0.3
     checks: list[Check] = field(default_factory=list)
 
     def is_due(self, rounds: int) -> bool:
@@ -43,7 +42,7 @@ class Monitor:
         centre = math.log(self.checks[-1].scale) if self.checks else 0.0
         for _ in range(8):  # Newton's method on parabolas; one step, unless the scale has jumped
             points = centre + _SPACING * np.array([-1.0, 0.0, 1.0])
-            pull = (points - math.log(self.prior)) ** 2 / (2 * self.psd**2 * self.n_rows)
+            pull = (points / _USUAL_SPREAD) ** 2 / (2 * self.n_rows)
             left, middle, right = (mean_losses(np.exp(points)) + pull).tolist()
             slope, bend = (right - left) / 2, max(left - 2 * middle + right, 1e-12)
             step = min(max(-slope / bend, -3), 3)

@@ -129,7 +129,7 @@ def _gap_share(
     The cap keeps one common value or one outlier from using up the edges.
     """
     crowding = (counts[i] + counts[i + 1]) / (2 * n_rows)
-    return min(crowding, cap) + min((values[i + 1] / 2 - values[i] / 2) / span, cap)
+    return min(crowding + (values[i + 1] / 2 - values[i] / 2) / span, cap)
 
 
 @lean_kernel
@@ -146,14 +146,16 @@ def _place_edges(
     for column in range(len(most_bins)):
         first, last, n_bins = starts[column], starts[column + 1] - 1, most_bins[column]
         if last > first and n_bins > 1:
-            n_rows, whole, passed, placed = 0.0, 0.0, 0.0, 0
+            n_rows, whole, passed, placed = 0.0, 2.0, 0.0, 0
             span = max(values[last] / 2 - values[first] / 2, 1e-300)
             for i in range(first, last + 1):
                 n_rows += counts[i]
+            for _ in range(3):  # lower the cap toward one bin's share of what it leaves
+                cap, whole = whole / n_bins, 0.0
+                for i in range(first, last):
+                    whole += _gap_share(values, counts, i, n_rows, span, cap)
             for i in range(first, last):
-                whole += _gap_share(values, counts, i, n_rows, span, 1 / n_bins)
-            for i in range(first, last):
-                passed += _gap_share(values, counts, i, n_rows, span, 1 / n_bins)
+                passed += _gap_share(values, counts, i, n_rows, span, cap)
                 due = min(int(passed / whole * n_bins), n_bins - 1)
                 if due > placed or last - first < n_bins:
                     middle = values[i] / 2 + values[i + 1] / 2

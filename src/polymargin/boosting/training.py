@@ -21,7 +21,7 @@ from polymargin.losses import Loss
 
 _LONGEST_STEP = 4.0  # in units of the loss's scale
 _COOLING_ROUNDS = 20  # a hinge's twin is at 1/k of its first temperature after 20 (k - 1) rounds
-_FEWEST_HELD_OUT = 8
+_FEWEST_HELD_OUT, _ROUNDS_WITHOUT_EVIDENCE = 6, 50
 
 
 class Rows(Protocol):
@@ -101,11 +101,11 @@ class Booster:
         settings = self.settings
         total, squares = self.rows.held_out_totals()
         if total**2 < squares * (_FEWEST_HELD_OUT if goes_on else 1 - 1e-9) or not total:
-            return settings.n_estimators
-        monitor = Monitor(total**2 / squares, settings.tol, settings.prior, settings.psd, checks)
+            return min(settings.n_estimators, _ROUNDS_WITHOUT_EVIDENCE)
+        monitor = Monitor(total**2 / squares, settings.tol, checks)
         judge = self._smooth_loss(0)
         # More rows bear more rounds, and those that join late need some to catch up.
-        stretch = 1 + min(settings.extra * settings.validation_fraction, 0.3) if goes_on else 1
+        stretch = 1 + min(3 * settings.validation_fraction, 0.3) if goes_on else 1
         most_rounds = max(1, int(settings.n_estimators / stretch))
 
         def has_stalled(rounds: int) -> bool:
@@ -150,7 +150,7 @@ class Booster:
         sums = self.rows.leaf_sums(trees)
         values = np.empty((len(sums), self.shape.n_classes), np.float32)
         # The trees of a round answer the same gradient, so they share one step.
-        rate, limit = settings.learning_rate / n_trees, settings.lim * scale
+        rate, limit = settings.learning_rate / n_trees, _LONGEST_STEP * scale
         newton_steps(sums, rules.ridge + 1e-12, limit, rate, values)
         self.rows.update(values, self._smooth_loss(index + 1))
         builder.add(trees.with_features(pool), values, sums[:, 1, self.shape.n_classes])

@@ -95,6 +95,8 @@ class Schema:
         if not all(position in range(self.n_features) for position in [*self.levels, *self.dates]):
             raise ValueError("a column position is out of range")
         for position, levels in self.levels.items():
+            if not (isinstance(levels, list) and all(isinstance(name, str) for name in levels)):
+                raise ValueError("levels must be lists of text")
             what = f"categories in column {self.name(position)!r}"
             check_limit(len(levels), MAX_CATEGORIES, what, "If it is an identifier, leave it out.")
 

@@ -222,7 +222,7 @@ def prefetch(code: _Code, array: Any, index: Any) -> None:
 
 @_instruction(lambda array: Lanes(array.dtype, LONG_WIDTH))
 def load_long(code: _Code, array: Any) -> Any:
-    """Read an array of `LONG_WIDTH` unsigned integers as one vector, which spans several registers."""
+    """Read an array of `LONG_WIDTH` unsigned integers as one vector of several registers."""
     long = ir.VectorType(code.vector.element, LONG_WIDTH)
     data = code.context.make_array(code.types[0])(code.context, code.builder, array).data
     return code.builder.load(code.builder.bitcast(data, long.as_pointer()), align=1, typ=long)

@@ -1,0 +1,121 @@
+"""Memory, growth, start-up and the cost of each loss: python -m benchmarks.resources DATA."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from lightgbm import LGBMClassifier
+from sklearn.datasets import make_classification
+
+import polymargin
+from benchmarks import datasets
+from benchmarks.boosting import timed
+from polymargin.losses import LOSS_NAMES
+
+_MODELS = {
+    "polymargin": "from polymargin import MarginBoostClassifier as M; m = M(n_jobs=2{})",
+    "LightGBM": "from lightgbm import LGBMClassifier as M; m = M(n_jobs=2, verbose=-1{})",
+}
+_IRIS = "from sklearn.datasets import load_iris; X, y = load_iris(return_X_y=True)"
+
+
+def _python(code: str, **environment: str) -> str:
+    command, environment = [sys.executable, "-c", code], os.environ | environment
+    return subprocess.run(command, env=environment, check=True, capture_output=True).stdout.decode()
+
+
+def _booster(**parameters: object) -> polymargin.MarginBoostClassifier:
+    return polymargin.MarginBoostClassifier(**{"n_jobs": 2} | parameters)
+
+
+def start_up(folder: Path) -> None:
+    """Import, fit and predict on iris in a new process."""
+    jobs = {k: f"{_IRIS}; {v.format('')}; m.fit(X, y).predict_proba(X)" for k, v in _MODELS.items()}
+    with tempfile.TemporaryDirectory() as cache:
+        first = timed(lambda: _python(jobs["polymargin"], NUMBA_CACHE_DIR=cache), 1)[0]
+        print(f"polymargin, first time ever: {first:.1f} s")
+        for name, job in jobs.items():
+            print(f"{name}: {timed(lambda j=job: _python(j, NUMBA_CACHE_DIR=cache))[0]:.2f} s")
+
+
+def memory(folder: Path) -> None:
+    """The peak resident size of a process that reads the data and fits."""
+    for name in ("tall", "fashion"):
+        with tempfile.TemporaryDirectory() as scratch:
+            X, y, *_ = datasets.load(name, folder)
+            np.savez(path := Path(scratch, "rows.npz"), X=X, y=y)
+            _booster(n_estimators=1).fit(X, y)  # compile here, and not in the process measured
+            for library, model in _MODELS.items():
+                # LightGBM has all its memory after a few rounds; it is spared the rest.
+                make = model.format(", n_estimators=5" if library == "LightGBM" else "")
+                fit = f"import numpy; d = numpy.load({str(path)!r}); {make}; m.fit(d['X'], d['y'])"
+                status = _python(f"{fit}; print(open('/proc/self/status').read())")
+                peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
+                print(f"{name}, {library}: {peak:.0f} MiB, of which data {X.nbytes / 2**20:.0f}")
+
+
+def growth(folder: Path) -> None:
+    """The time of a round, at the defaults of each shape."""
+
+    def per_round(n_rows: int, n_features: int, n_classes: int, threads: int = 2) -> float:
+        X, y = make_classification(
+            n_rows, n_features, n_informative=15, n_classes=n_classes, random_state=0
+        )
+        few, many = (
+            timed(lambda n=n: _booster(n_estimators=n, n_jobs=threads).fit(X, y))[0]
+            for n in (2, 12)
+        )
+        return (many - few) / 10
+
+    usual = per_round(30_000, 30, 10)
+    print(f"30,000 rows, 30 features, 10 classes: {1000 * usual:.1f} ms a round")
+    print(f"10x the rows: {(large := per_round(300_000, 30, 10)) / usual:.1f}x")
+    print(f"10x the features: {per_round(30_000, 300, 10) / usual:.1f}x")
+    print(f"10x the classes: {per_round(30_000, 30, 100) / usual:.1f}x")
+    print(f"two threads on 300,000 rows: {per_round(300_000, 30, 10, 1) / large:.2f}x faster")
+
+
+def interfaces(folder: Path) -> None:
+    """Each loss and each kind of input on letter, and saving and loading."""
+    X, y, X_test, _ = datasets.load("letter", folder)
+    cases = {loss: (_booster(loss=loss), np.asarray) for loss in LOSS_NAMES}
+    cases |= {"frame": (_booster(), pd.DataFrame), "sparse": (_booster(), sp.csr_array)}
+    for name, (model, convert) in cases.items():
+        rows, test = convert(X), convert(X_test)
+        fit = timed(lambda model=model, rows=rows: model.fit(rows, y))[0]
+        output = getattr(model, "predict_proba", model.predict)
+        predict = timed(lambda output=output, test=test: output(test))[0]
+        print(f"{name}: fit {fit:.2f} s ({model.n_iter_} rounds), predict {1000 * predict:.1f} ms")
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(path := Path(scratch, "letter.pm"))
+        seconds = timed(lambda: polymargin.load(path))[0]
+        print(f"load {path.stat().st_size / 1e6:.1f} MB: {1000 * seconds:.0f} ms")
+
+
+def gentle(folder: Path) -> None:
+    """GentleBoost.C beside LightGBM with the same number and size of trees."""
+    ours = polymargin.GentleBoostClassifier(n_jobs=2)
+    peer = LGBMClassifier(n_estimators=200, num_leaves=8, n_jobs=2, verbose=-1)
+    for name in ("vowel", "waveform", "segmentation", "optdigits", "pendigits", "satimage"):
+        X, y, *_ = datasets.load(name, folder)
+        times = [timed(lambda m=m, X=X, y=y: m.fit(X, y))[0] for m in (ours, peer)]
+        print(f"{name}: {times[0]:.2f} s, LightGBM {times[1]:.2f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (start_up, memory, growth, interfaces, gentle)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in options.parts:
+        print(f"\n{parts[part].__doc__}")
+        parts[part](options.data)
