@@ -102,11 +102,15 @@ def interfaces(folder: Path) -> None:
 def gentle(folder: Path) -> None:
     """GentleBoost.C beside LightGBM with the same number and size of trees."""
     ours = polymargin.GentleBoostClassifier(n_jobs=2)
-    peer = LGBMClassifier(n_estimators=200, num_leaves=8, n_jobs=2, verbose=-1)
+    # Under its default limits on leaves, LightGBM soon grows stumps or no trees at all.
+    unlimited = {"min_child_samples": 1, "min_child_weight": 0}
+    peer = LGBMClassifier(n_estimators=200, num_leaves=8, n_jobs=2, verbose=-1, **unlimited)
     for name in ("vowel", "waveform", "segmentation", "optdigits", "pendigits", "satimage"):
         X, y, *_ = datasets.load(name, folder)
         times = [timed(lambda m=m, X=X, y=y: m.fit(X, y))[0] for m in (ours, peer)]
-        print(f"{name}: {times[0]:.2f} s, LightGBM {times[1]:.2f} s")
+        leaves = len(ours.model_.nodes), peer.booster_.trees_to_dataframe().split_gain.isna().sum()
+        for who, seconds, count in zip(("polymargin", "LightGBM"), times, leaves, strict=True):
+            print(f"{name}, {who}: {seconds:.2f} s for {count:,} leaves")
 
 
 if __name__ == "__main__":

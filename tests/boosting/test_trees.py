@@ -61,6 +61,8 @@ def test_scores_and_covers_match_a_naive_walk(n_classes, n_levels, max_leaves):
         expected += forest.values[start + leaves]
         assert_array_equal(np.bincount(leaves), forest.covers[start : forest.starts[tree + 1]])
     assert_allclose(model.margin_vectors(X), expected, atol=1e-5)
+    one_by_one = np.vstack([model.margin_vectors(X[i : i + 1]) for i in range(40)])
+    assert_allclose(one_by_one, expected[:40], atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -4,11 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from polymargin.boosting.binning import MISSING
 from polymargin.boosting.cells import make_cell
 from polymargin.boosting.growth import Growth
 from polymargin.boosting.randomness import mix, uniform
-from polymargin.boosting.trees import ABOVE_OR_MISSING, IN_SET, in_set
+from polymargin.boosting.trees import IN_SET, in_set, is_moved
 from polymargin.runtime import simd
 from polymargin.runtime.jit import subkernel
 
@@ -117,10 +116,7 @@ def divide(sample: Sample, codes: np.ndarray, growth: Growth, s: int) -> None:
     for k in range(len(members)):
         member = members[k]
         code = codes[sample.rows[member], feature]
-        if rule == IN_SET:
-            moves = in_set(words, code)
-        else:
-            moves = (code > threshold) | ((code == MISSING) & (rule == ABOVE_OR_MISSING))
+        moves = in_set(words, code) if rule == IN_SET else is_moved(rule, threshold, code)
         members[np.uint64(k - n_moved)] = moved[np.uint64(n_moved)] = member
         n_moved += moves
     for k in range(n_moved):

@@ -86,7 +86,7 @@ def _defaults(shape: Shape) -> Settings:
         min_samples_leaf=1,
         l2_regularization=0.5,
         max_features=max(4, round((2.2 + 0.4 * plenty) * math.sqrt(n_features))),
-        max_bins=int(_clip(n_rows / 100, 32, 255 if n_features <= 100 else 32)),
+        max_bins=int(_clip(n_rows / 8, 32, 255 if n_features <= 100 else 32)),
         max_samples=int(max(45 * root, n_rows / 10)),
         rows_per_threshold=400.0,
         pool_size=0,

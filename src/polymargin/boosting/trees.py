@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from polymargin.boosting.binning import BLOCK
+from polymargin.boosting.binning import BLOCK, MISSING
 from polymargin.runtime import simd
 from polymargin.runtime.jit import lean_kernel, subkernel
 
@@ -60,6 +60,27 @@ def leaf_dtype(most_leaves: int) -> type:
 def in_set(words: np.ndarray, code: int) -> bool:
     """Look a code up in a bit set."""
     return (words[np.uint32(code) >> np.uint32(5)] >> np.uint32(code & 31)) & 1 == 1
+
+
+@subkernel
+def is_moved(rule: int, threshold: int, code: int) -> bool:
+    """Apply a rule other than IN_SET to one code."""
+    return (code > threshold) | ((code == MISSING) & (rule == ABOVE_OR_MISSING))
+
+
+@subkernel
+def _find_leaf(trees: Trees, tree: int, codes: np.ndarray) -> int:
+    """Return the leaf of a single row, for which whole vectors would be wasted."""
+    nodes, current = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]], 0
+    for leaf in range(1, len(nodes)):
+        node = nodes[np.uint64(leaf)]
+        if node.parent == current:
+            code = codes[node.feature, 0]
+            if node.rule == IN_SET:
+                current = leaf if in_set(trees.sets[node.threshold], code) else current
+            else:
+                current = leaf if is_moved(node.rule, node.threshold, code) else current
+    return current
 
 
 @subkernel
@@ -139,5 +160,8 @@ def add_predictions(
         for first in range(0, n_trees, len(leaves)):
             count = min(len(leaves), n_trees - first)
             for t in range(count):
-                find_leaves(trees, first + t, blocks[b], leaves[t])
+                if len(rows) == 1:
+                    leaves[t, 0] = _find_leaf(trees, first + t, blocks[b])
+                else:
+                    find_leaves(trees, first + t, blocks[b], leaves[t])
             add_leaf_values(trees.starts[first:], values, leaves[:count], rows)
