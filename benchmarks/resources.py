@@ -1,13 +1,18 @@
 """Memory, growth, start-up and the cost of each loss: python -m benchmarks.resources DATA."""
 
 import argparse
+import cProfile
 import os
+import pstats
 import subprocess
 import sys
 import tempfile
 import warnings
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -16,8 +21,10 @@ from sklearn.datasets import make_classification
 
 import polymargin
 from benchmarks import datasets
-from benchmarks.boosting import timed
-from polymargin.losses import LOSS_NAMES
+from benchmarks.boosting import QUICK_SETS, timed
+from polymargin.boosting.sample import Sample, fill_histograms
+from polymargin.losses import LOSS_NAMES, get_loss
+from polymargin.runtime.simd import aligned_zeros
 
 _MODELS = {
     "polymargin": "from polymargin import MarginBoostClassifier as M; m = M(n_jobs=2{})",
@@ -99,6 +106,60 @@ def interfaces(folder: Path) -> None:
         print(f"load {path.stat().st_size / 1e6:.1f} MB: {1000 * seconds:.0f} ms")
 
 
+def ablation(folder: Path) -> None:
+    """What the margin and the link each add: mean error and log-loss on the quick sets."""
+    figures = defaultdict(list)
+    for name, seed in product(QUICK_SETS, range(2)):
+        X, y, X_test, y_test = datasets.load(name, folder)
+        for rounds, loss in product((None, 100), ("logit", "coherence")):
+            model = _booster(loss=loss, n_estimators=rounds, random_state=seed).fit(X, y)
+            scores = model.margin_vectors(X_test)
+            for link in {loss, "logit"}:
+                own = get_loss(link).probabilities(scores)[np.arange(len(y_test)), y_test]
+                figure = (
+                    np.mean(scores.argmax(axis=1) != y_test) + 0.001,
+                    0.005 - np.log(own).mean(),
+                )
+                figures[f"{rounds or 'default'} rounds, {loss} loss, {link} link"].append(figure)
+    for case, pairs in sorted(figures.items()):
+        error, log_loss = np.exp(np.log(pairs).mean(axis=0)) - (0.001, 0.005)
+        print(f"{case}: {100 * error:.2f}%, {log_loss:.4f}")
+
+
+def phases(folder: Path) -> None:
+    """Each phase's share of a one-thread fit, and the histogram loop beside a plain copy."""
+    methods = {
+        "input": ["_training_set"],
+        "binning": ["summarise", "of_summary", "prepare"],
+        "scores and gradients": ["update", "restart"],
+        "growth": ["grow"],
+        "routing and leaf sums": ["leaf_sums"],
+        "held-out link": ["held_out_losses"],
+    }
+    for name in ("vowel", "letter", "usps", "100-classes", "tall"):
+        X, y, *_ = datasets.load(name, folder)
+        _booster(n_estimators=1).fit(X[:500], y[:500])
+        with cProfile.Profile() as profile:
+            _booster(n_jobs=1).fit(X, y)
+        stats = pstats.Stats(profile)
+        own = [(key[2], row[3]) for key, row in stats.stats.items() if "polymargin" in key[0]]
+        shares = {k: sum(t for f, t in own if f in v) / stats.total_tt for k, v in methods.items()}
+        print(name, ", ".join(f"{phase} {share:.0%}" for phase, share in shares.items()))
+
+    n_rows, n_columns, n_codes = 50_000, 16, 256
+    codes = np.random.default_rng(0).integers(n_codes, size=(n_rows, n_columns), dtype=np.uint8)
+    sample = Sample.allocate(codes, n_classes=2, max_leaves=1)
+    sample.order[:], sample.bounds[0, 1] = np.arange(n_rows + 1), n_rows
+    histograms, columns = aligned_zeros((n_columns * n_codes, 16)), np.arange(n_columns, dtype="u4")
+    fill = numba.njit(fill_histograms.py_func)
+    arguments = histograms, columns.copy(), sample, 0, columns, np.full(n_columns, n_codes)
+    update = timed(lambda: fill(*arguments), 9)[0] / codes.size
+    source, target = np.ones(2**26), np.ones(2**26)
+    copy = source.nbytes / timed(lambda: np.copyto(target, source))[0]
+    print(f"an update takes {update * 1e9:.2f} ns: {64 / update / 1e9:.0f} GB/s read and written")
+    print(f"a copy in main memory: {copy / 1e9:.0f} GB/s read and written")
+
+
 def gentle(folder: Path) -> None:
     """GentleBoost.C beside LightGBM with the same number and size of trees."""
     ours = polymargin.GentleBoostClassifier(n_jobs=2)
@@ -114,7 +175,10 @@ def gentle(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start_up, memory, growth, interfaces, gentle)}
+    parts = {
+        part.__name__: part
+        for part in (start_up, memory, growth, interfaces, ablation, phases, gentle)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

@@ -119,7 +119,7 @@ class Forest:
         return np.flatnonzero(is_used), self.trees.with_features(is_used.cumsum() - 1)
 
     @cached_property
-    def _leaf_dtype(self) -> type:
+    def _leaf_dtype(self) -> type[np.unsignedinteger]:
         return leaf_dtype(np.diff(self.starts).max())
 
     @cached_property

@@ -140,7 +140,9 @@ class Shard:
 
     def column_cells(self, seed: int) -> np.ndarray:
         """For each usable column of a mostly zero table, sum the cells of its non-zero rows."""
-        signs = np.random.default_rng(seed).choice(np.float32([-1, 1]), self.n_classes + simd.WIDTH)
+        signs = np.random.default_rng(seed).choice(
+            np.array([-1, 1], np.float32), self.n_classes + simd.WIDTH
+        )
         cells = simd.aligned_zeros((len(self._plan.usable), simd.WIDTH))
         sum_nonzero_rows(self.X.indptr, self._slots, self._derivatives, signs, cells)  # type: ignore[union-attr]
         return cells

@@ -35,7 +35,7 @@ class Summary(NamedTuple):
             counts = np.concatenate([np.ones(sample.nnz), n_zeros])
             return cls.of_entries(columns, values, counts, X.shape[1], len(rows))
 
-        def summarise(columns: slice) -> Self:
+        def summarise(columns: slice) -> Summary:
             values = np.array(X[rows, columns].T, order="C")
             values.sort(axis=1)
             starts = np.arange(len(values) + 1) * len(rows)
@@ -43,9 +43,10 @@ class Summary(NamedTuple):
             return cls._of_sorted(starts, flat, np.ones(len(flat)), len(rows))
 
         groups = slices(X.shape[1], max(_CELLS_AT_ONCE // (len(rows) + 1), 8))
-        starts, values, counts, _ = zip(*run_tasks(summarise, groups, threads), strict=True)
-        lengths = np.concatenate([[0], *map(np.diff, starts)])
-        return cls(lengths.cumsum(), np.concatenate(values), np.concatenate(counts), len(rows))
+        parts = run_tasks(summarise, groups, threads)
+        starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
+        values = np.concatenate([part.values for part in parts])
+        return cls(starts, values, np.concatenate([part.counts for part in parts]), len(rows))
 
     @classmethod
     def of_entries(

@@ -51,7 +51,7 @@ class Trees(NamedTuple):
         return self._replace(nodes=nodes)
 
 
-def leaf_dtype(most_leaves: int) -> type:
+def leaf_dtype(most_leaves: int) -> type[np.unsignedinteger]:
     """Return the smallest type that can number the leaves of a tree."""
     return np.uint8 if most_leaves <= 256 else np.uint16
 
@@ -103,7 +103,7 @@ def _move_by_set(
         return
     for word, members in enumerate(simd.as_bits(simd.equal(simd.load_long(leaves), parent))):
         while members:
-            row = np.uint64(64 * word) + trailing_zeros(members)
+            row = np.uint64(64 * word) + trailing_zeros(members)  # type: ignore[call-arg]
             leaves[row] = source + (target - source) * in_set(words, codes[row])
             members &= members - np.uint64(1)
 

@@ -194,7 +194,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         self.schema_, self.classes_ = task.schema, task.classes
         self.loss_, self.costs_ = task.loss, task.costs
         self.n_features_in_ = task.schema.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if task.has_names:
             self.feature_names_in_ = np.array(task.schema.names, dtype=object)
         self.metadata_: dict[str, Any] = {}

@@ -30,6 +30,6 @@ def load(path: str | os.PathLike[str], **supplied: Any) -> Any:
         if not all(map(is_fitted_attribute, fitted)):
             raise ValueError("it sets an attribute that fitting does not")
         estimator = kind(**parameters)
-        vars(estimator).update(fitted)
+        estimator.__dict__.update(fitted)
         estimator._check_loaded()
     return estimator

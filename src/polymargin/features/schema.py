@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -16,8 +16,8 @@ from polymargin.storage import storable
 
 # Float32 or float64, without infinities. NaN is a missing value, and a category is its position
 # among the column's levels. Sparse rows have sorted indices, no duplicates and no stored zeros.
-Matrix = np.ndarray | sp.csr_array
-Table = Matrix | nw.DataFrame[Any]
+Matrix: TypeAlias = np.ndarray | sp.csr_array
+Table: TypeAlias = Matrix | nw.DataFrame[Any]
 
 
 def as_table(X: Any) -> Table:
