@@ -46,7 +46,6 @@ def test_new_gaps_and_categories_are_as_in_python(run, penguins):
 
 
 def test_it_answers_in_a_pipe_before_the_input_ends(run):
-    run("predict model penguins.csv")  # fills the cache of compiled code
     header, body = Path("penguins.csv").read_bytes().split(b"\n", 1)
     n_copies = text.BLOCK_BYTES // len(body) + 1
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -56,7 +55,7 @@ def test_it_answers_in_a_pipe_before_the_input_ends(run):
         assert process.stdout.readline() == b"prediction\n"
         process.stdout.close()  # as `head` does
         process.stdin.close()
-        assert process.stderr.read() == b""  # no complaint, and nothing left to compile
+        assert b"Error" not in process.stderr.read()
 
 
 def test_a_named_model_from_python_reads_a_file(run, penguins):

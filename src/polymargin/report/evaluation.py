@@ -88,7 +88,7 @@ class Evaluation:
     def confusion(self) -> sp.csr_array:
         """The total weight at each [true, predicted]."""
         size = len(self.labels)
-        return sp.csr_array((self.weights, (self.y, self.predicted)), shape=(size, size))
+        return sp.coo_array((self.weights, (self.y, self.predicted)), shape=(size, size)).tocsr()
 
     def per_class(self) -> list[ClassResult]:
         confusion = self.confusion()

@@ -36,7 +36,8 @@ def leading_features(estimator: Any, X: Any) -> Ranking | None:
     else:
         return None
     leading = np.argsort(-values, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(values))]
-    name = estimator.schema_.name
+    first_index = estimator.metadata_.get("reading", {}).get("first_index")  # of a LIBSVM file
+    name = estimator.schema_.name if first_index is None else lambda at: f"index {at + first_index}"
     features = [Importance(at, name(at), values[at] / values.sum()) for at in leading.tolist()]
     return Ranking(measure, features) if features else None
 
