@@ -64,17 +64,18 @@ def time_to_optimum(fit: Fit, excess: Callable[[Any], float], give_up: float = n
     return np.inf
 
 
-def finishes(call: Callable[[], Any], limit: float) -> float:
-    """Time one call in a process of its own, and return infinity if it outlasts `limit`."""
-    with multiprocessing.get_context("fork").Pool(1, globals().update, [{"_call": call}]) as pool:
-        try:
-            return pool.apply_async(_time_the_call).get(limit)
-        except multiprocessing.TimeoutError:
-            return np.inf
-
-
-def _time_the_call() -> float:
-    return timed(globals()["_call"])[0]
+def within_limit(call: Callable[[], Any], limit: float) -> tuple[float, Any]:
+    """Time a call in a process of its own; after `limit` seconds, return that and None."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=lambda: sender.send(timed(call)))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv() if receiver.poll(limit) else (limit, None)
+    finally:
+        process.kill()
+        process.join()
 
 
 def objective(X: Any, y: Any, loss: str, coef: Any, intercept: Any, C: float, l1: float) -> float:
@@ -117,8 +118,9 @@ def hinge(name: str, folder: Path) -> Iterator[Row]:
     theirs = time_to_optimum(lambda tol: peer(tol=tol).fit(X, y), excess)
     yield versus(f"Crammer-Singer, {name}", ours, "LinearSVC", theirs, "2x faster")
     default = median_time(lambda: Ours("crammer_singer", fit_intercept=False).fit(X, y))
-    theirs = finishes(lambda: peer().fit(X, y), limit=120)  # it ignores max_iter
-    yield versus(f"Crammer-Singer at defaults, {name}", default, "LinearSVC", theirs, "10x faster")
+    theirs, ended = within_limit(lambda: peer().fit(X, y).n_iter_, 40)  # it ignores max_iter
+    label = "LinearSVC" if ended else "LinearSVC, stopped at"
+    yield versus(f"Crammer-Singer at defaults, {name}", default, label, theirs, "10x faster")
     for loss in ("weston_watkins", "lee_lin_wahba"):
         seconds = ridge_race(X, y, loss, fit_intercept=False)[0]
         yield within(f"{loss}, {name}", seconds, "Crammer-Singer", ours, "at most 2x")
@@ -196,24 +198,25 @@ def path(name: str, folder: Path) -> Iterator[Row]:
     job = f"elastic-net path, {name}"
     yield versus(job, ours, "glmnet", glmnet_time(X, y, Cs, optima), "2x faster")
 
-    # saga can take hours, so it is stopped once it has used 12 times our time.
-    def saga(tol: float) -> bool:
+    def saga(tol: float) -> tuple[float, bool]:
         peer = LogisticRegression(
             solver="saga", l1_ratio=L1_RATIO, tol=tol, max_iter=10_000, warm_start=True
         )
+        seconds = 0.0
         for C, optimum in zip(Cs, optima, strict=True):
-            spent.append(timed(partial(peer.set_params(C=C).fit, X, y))[0])
+            seconds += timed(partial(peer.set_params(C=C).fit, X, y))[0]
             value = objective(X, y, "logit", peer.coef_, peer.intercept_, C, L1_RATIO)
-            if sum(spent) > 12 * ours or value > (1 + OPTIMALITY) * optimum:
-                return sum(spent) > 12 * ours
-        return True
+            # saga stops at once, whatever `tol`, while all coefficients are zero: excuse that.
+            if value > (1 + OPTIMALITY) * optimum and peer.coef_.any():
+                return seconds, False
+        return seconds, True
 
-    for tol in LADDER:
-        spent: list[float] = []
-        if saga(tol):
+    for tol in LADDER:  # it can take hours, so it is stopped well past the target
+        limit, result = within_limit(partial(saga, tol), max(11 * ours, SLOW))
+        if result is None or result[1]:
             break
-    label = "saga" if len(spent) == len(Cs) else f"saga, stopped after {len(spent)} values,"
-    yield versus(job, ours, label, sum(spent), "10x faster")
+    label, seconds = ("saga", result[0]) if result else ("saga, stopped at", limit)
+    yield versus(job, ours, label, seconds, "10x faster")
 
 
 def kernel(name: str, folder: Path) -> Iterator[Row]:

@@ -10,11 +10,11 @@ from sklearn.utils._param_validation import StrOptions
 
 from polymargin.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE, TrainingSet
 from polymargin.estimators.convex import ConvexClassifier
-from polymargin.features.design import Design, Scaling, in_faster_layout
+from polymargin.features.design import Design, Scaling, column_variances, in_faster_layout
 from polymargin.kernel.functions import KERNEL_NAMES, Kernel
-from polymargin.kernel.problem import KernelProblem, scale_gamma
-from polymargin.linear.penalty import Penalty
-from polymargin.linear.rows import LocalRows
+from polymargin.kernel.model import KernelModel
+from polymargin.kernel.problem import KernelProblem, Sample, ridge_for
+from polymargin.kernel.tuning import Pilot, tune
 from polymargin.losses import Loss
 from polymargin.runtime.blas import serial_blas
 
@@ -25,28 +25,29 @@ class KernelMarginClassifier(ConvexClassifier):
     Parameters
     ----------
     loss : a name in `losses.LOSS_NAMES`, or a `Loss`; `temperature` and `margin` go with a name.
-    C : the weight of the loss.
+    C : the weight of the loss. By default small pilot fits choose it, on held-out rows.
     kernel : "rbf", "poly", "linear", "precomputed", or a function of two matrices of rows. It must
         be positive semi-definite.
-    gamma, degree, coef0 : as in scikit-learn's `SVC`.
+    gamma, degree, coef0 : as in scikit-learn's `SVC`. By default gamma is "scale", which the pilot
+        fits, if there are any, adjust for the RBF kernel.
     max_rank : the most landmarks to use. With as many as there are rows, the machine is exact.
-        By default 4,096, or fewer if their features would take more than 1.5 GB.
+        By default all of up to 5,000 rows; beyond that 3,072, or as many as fit in 1.5 GB.
     standardize : whether to give each number column zero mean and unit variance first.
     tol, max_iter : as in `LinearMarginClassifier`, whose rules for missing values also hold.
     random_state : the draw of landmarks.
 
     Attributes
     ----------
-    gamma_ : the value of gamma.
+    C_, gamma_ : the values that were used.
     rank_ : the number of landmarks.
     unexplained_ : the share of the kernel matrix's trace that they leave out; 0 if exact.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ConvexClassifier._parameter_constraints,
-        "C": [POSITIVE],
+        "C": [POSITIVE, None],
         "kernel": [StrOptions(set(KERNEL_NAMES)), callable],
-        "gamma": [StrOptions({"scale", "auto"}), POSITIVE],
+        "gamma": [StrOptions({"scale", "auto"}), POSITIVE, None],
         "degree": [COUNT],
         "coef0": [NOT_NEGATIVE],
         "max_rank": [COUNT, None],
@@ -56,9 +57,9 @@ class KernelMarginClassifier(ConvexClassifier):
         self,
         loss: str | Loss = "coherence",
         *,
-        C: float = 30.0,
+        C: float | None = None,
         kernel: str | Callable[[Any, Any], Any] = "rbf",
-        gamma: float | str = "scale",
+        gamma: float | str | None = None,
         degree: int = 3,
         coef0: float = 0.0,
         max_rank: int | None = None,
@@ -91,23 +92,27 @@ class KernelMarginClassifier(ConvexClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from an array, a sparse matrix, a data frame or a square kernel matrix."""
         data, seed = self._training_set(X, y, sample_weight), self._seed()
-        problem, loss, n_classes = (
-            self._problem(data, len(np.asarray(y)), seed),
-            data.task.loss,
-            len(data.task.classes),
-        )
-        rows = LocalRows(problem.features, data.y, data.weights, n_classes, self._threads)
-        solver = self._solver(rows, loss, Penalty(0.0, False, 1, not loss.shift_invariant), seed)
-        solution = solver.solve(float(self.C), np.zeros((rows.X.shape[1], n_classes)))
+        design, loss = Design.learn(data.X, data.weights, data.task.schema), data.task.loss
+        scaling, sample = self._sample(data, design, len(np.asarray(y)))
+        gamma = self._gamma(sample, scaling)
+        kernel, C = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0)), self.C
+        if C is None:
+            with_gamma = self.gamma is None and self.kernel == "rbf"
+            pilot = Pilot(loss, self.max_rank, self.max_iter)
+            kernel, C = tune(kernel, sample, pilot, with_gamma, self._threads)
+
+        problem = KernelProblem(kernel, sample, self.max_rank, seed, self._threads)
+        solver = self._solver(problem.rows, loss, ridge_for(loss), seed)
+        solution = solver.solve(float(C), np.zeros(problem.shape))
         self._warn_if_short(solution.gap, solution.n_iter)
-        self._adopt(data.task, problem.model(solution.W))
+        fitted = problem.landmarks, *problem.expansion(solution.W)
+        self._adopt(data.task, KernelModel(design, scaling, kernel, *fitted))
         self._record(solution)
-        self.gamma_, self.rank_ = problem.kernel.gamma, problem.landmarks.shape[0]
-        self.unexplained_ = problem.unexplained
+        self.C_, self.gamma_ = float(C), float(kernel.gamma)
+        self.rank_, self.unexplained_ = problem.landmarks.shape[0], problem.unexplained
         return self
 
-    def _problem(self, data: TrainingSet, n_given: int, seed: int) -> KernelProblem:
-        design = Design.learn(data.X, data.weights, data.task.schema)
+    def _sample(self, data: TrainingSet, design: Design, n_given: int) -> tuple[Scaling, Sample]:
         columns = design.transform(data.X)
         if self.kernel == "precomputed":
             if design.width != n_given or self.standardize:
@@ -116,29 +121,24 @@ class KernelMarginClassifier(ConvexClassifier):
                     f"standardised; got {n_given} rows and {design.width} columns."
                 )
             scaling, rows = Scaling(np.zeros(n_given), np.ones(n_given)), columns
-            as_landmarks, gamma = sp.eye_array(n_given, format="csr")[data.rows], 1.0
+            as_landmarks = sp.eye_array(n_given, format="csr")[data.rows]
         else:
             columns = in_faster_layout(columns)
             # Centring leaves distances as they are, and keeps them accurate.
             centre = self.standardize or self.kernel == "rbf"
-            scaling = Scaling.learn(
-                columns, data.weights, centre, self.standardize & ~design.is_indicator
-            )
+            scaled = self.standardize & ~design.is_indicator
+            scaling = Scaling.learn(columns, data.weights, centre, scaled)
             rows = as_landmarks = scaling.apply(columns)
-            gamma = self.gamma
-            if gamma == "scale":
-                gamma = scale_gamma(rows, data.weights, scaling.centres * (not self.standardize))
-            elif gamma == "auto":
-                gamma = 1 / design.width
-        kernel = Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0))
-        return KernelProblem(
-            design,
-            scaling,
-            kernel,
-            rows,
-            as_landmarks,
-            data.weights,
-            self.max_rank,
-            seed,
-            self._threads,
-        )
+        return scaling, Sample(rows, as_landmarks, data.y, data.weights, len(data.task.classes))
+
+    def _gamma(self, sample: Sample, scaling: Scaling) -> float:
+        n_columns = sample.rows.shape[1]
+        if self.gamma == "auto" or self.kernel not in ("rbf", "poly"):
+            return 1 / n_columns
+        if not (self.gamma is None or isinstance(self.gamma, str)):
+            return float(self.gamma)
+        # SVC takes the variance of all cells together, so the columns' means count too.
+        shares = sample.weights / sample.weights.sum()
+        means = shares @ sample.rows + (0 if self.standardize else scaling.centres)
+        variance = column_variances(sample.rows, shares).mean() + means.var()
+        return float(1 / (n_columns * variance)) if variance > 0 else 1.0

@@ -15,9 +15,10 @@ from polymargin.runtime.threads import run_tasks, slices
 
 _LANDMARKS_PER_ROUND = 192
 _ROWS_PER_TASK = 1024
-_USUAL_RANK = 4096
+_MAX_EXACT_ROWS = 5000
+_USUAL_RANK = 3072
 _MAX_BYTES = 1.5 * 2**30
-_MAX_DOUBLE_ROWS = 2000  # above this, the RBF kernel's features are in single precision
+_MAX_DOUBLE_ROWS = 900  # above this, the RBF kernel's features are in single precision
 
 
 class Factor(NamedTuple):
@@ -42,7 +43,8 @@ def factorise(
     is_single = kernel.function == "rbf" and n_rows > _MAX_DOUBLE_ROWS
     dtype = np.dtype(np.float32 if is_single else np.float64)
     affordable = max(int(_MAX_BYTES / (n_rows * dtype.itemsize)), _LANDMARKS_PER_ROUND)
-    max_rank = min(n_rows, max_rank or min(_USUAL_RANK, affordable))
+    usual = n_rows if n_rows <= _MAX_EXACT_ROWS else min(_USUAL_RANK, affordable)
+    max_rank = min(n_rows, max_rank or usual)
     features = np.empty((n_rows, 1 + max_rank), dtype)
     features[:, 0] = 1
     F, landmarks = features[:, 1:], np.empty(0, np.intp)

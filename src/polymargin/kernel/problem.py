@@ -1,51 +1,57 @@
-"""From a table's rows to features for the linear solvers, and from their solution to a model."""
+"""A kernel machine as a linear one: with F F' = K, the function F w has the norm |w|."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from polymargin.features import Matrix
-from polymargin.features.design import Design, Scaling, column_variances
 from polymargin.kernel.factor import factorise
 from polymargin.kernel.functions import Kernel
-from polymargin.kernel.model import KernelModel
+from polymargin.linear.penalty import Penalty
+from polymargin.linear.rows import LocalRows
+from polymargin.losses import Loss
 
 
-def scale_gamma(rows: Matrix, weights: np.ndarray, centres: np.ndarray) -> float:
-    """Return `SVC`'s gamma="scale" for `rows + centres`, with weights counting as repeats."""
-    shares = weights / weights.sum()
-    variance = column_variances(rows, shares).mean() + np.var(shares @ rows + centres)
-    return 1 / (rows.shape[1] * variance) if variance > 0 else 1.0
+@dataclass(frozen=True)
+class Sample:
+    """Training rows, as the kernel's first and as its second argument."""
+
+    rows: Matrix
+    as_landmarks: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+    n_classes: int
+
+    def take(self, positions: np.ndarray, weights: np.ndarray) -> Self:
+        """Return some of the rows, with new weights."""
+        rows, as_landmarks = self.rows[positions], self.as_landmarks[positions]
+        return type(self)(rows, as_landmarks, self.y[positions], weights, self.n_classes)
+
+
+def ridge_for(loss: Loss) -> Penalty:
+    """Return the kernel machine's penalty."""
+    return Penalty(0.0, grouped=False, n_intercepts=1, constrained=not loss.shift_invariant)
 
 
 class KernelProblem:
-    """With F F' = K, the function F w has the norm |w|, so a kernel machine is a linear one on F."""
+    """Solvers see a column of ones for the intercept, then the centred factor F."""
 
     def __init__(
-        self,
-        design: Design,
-        scaling: Scaling,
-        kernel: Kernel,
-        rows: Matrix,
-        as_landmarks: Matrix,
-        weights: np.ndarray,
-        max_rank: int | None,
-        seed: int,
-        threads: int,
+        self, kernel: Kernel, sample: Sample, max_rank: int | None, seed: int, threads: int
     ) -> None:
-        self.design, self.scaling, self.kernel = design, scaling, kernel
-        rng = np.random.default_rng(seed)
-        factor = factorise(kernel, rows, as_landmarks, weights, max_rank, rng, threads)
-        self.features, self.unexplained = factor.features, factor.unexplained
-        self.landmarks = as_landmarks[factor.landmarks]
-        self._triangle = self.features[factor.landmarks, 1:]
-        self._means = (weights / weights.sum()).astype(self.features.dtype) @ self.features[:, 1:]
-        self.features[:, 1:] -= self._means
-
-    def model(self, W: np.ndarray) -> KernelModel:
-        """Return the model for a solver's W, whose first row is the intercept."""
-        coefficients = solve_triangular(self._triangle, W[1:], trans="T", lower=True)
-        intercept = W[0] - self._means @ W[1:]
-        coefficients = np.ascontiguousarray(coefficients)
-        return KernelModel(
-            self.design, self.scaling, self.kernel, self.landmarks, coefficients, intercept
+        rng, weights = np.random.default_rng(seed), sample.weights
+        features, chosen, self.unexplained = factorise(
+            kernel, sample.rows, sample.as_landmarks, weights, max_rank, rng, threads
         )
+        self.landmarks, self._triangle = sample.as_landmarks[chosen], features[chosen, 1:]
+        self._means = (weights / weights.sum()).astype(features.dtype) @ features[:, 1:]
+        features[:, 1:] -= self._means
+        self.rows = LocalRows(features, sample.y, weights, sample.n_classes, threads)
+        self.shape = features.shape[1], sample.n_classes
+
+    def expansion(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the landmarks' coefficients and the intercept for a solver's W."""
+        coefficients = solve_triangular(self._triangle, W[1:], trans="T", lower=True)
+        return np.ascontiguousarray(coefficients), W[0] - self._means @ W[1:]

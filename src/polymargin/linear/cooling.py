@@ -19,7 +19,7 @@ _COLDEST = 1e-13
 _COOLING = 3.0
 _SETTLED = 0.1  # a temperature is done when Newton's decrement is this share of the slack
 _LOST = 10.0  # a warm start whose decrement is this many times the slack needs more heat
-_PATIENCE = 5
+_PATIENCE = 15
 
 
 def cooling_steps(
@@ -35,12 +35,14 @@ def cooling_steps(
     if is_warm:
         temperature = coldest if loss.is_smooth else margin * np.clip(np.sqrt(tol), 1e-4, HOTTEST)
     previous, slack = None, np.inf
+    best, floor = Iterate(W, np.inf, np.inf), 0.0  # the optimum lies between these
 
     while max_steps > 0:
         is_target = loss.is_smooth and temperature <= coldest
         start, is_lost = W, False
         for count, iterate in enumerate(newton.steps(loss.smoothed(temperature), C, start), 1):
             W, gain, max_steps = iterate.W, iterate.gap, max_steps - 1
+            newton.accuracy /= min(count, _PATIENCE) ** 2  # the slower it goes, the more care
             may_be_lost = is_warm and count == 1 and temperature < hottest
             if not (may_be_lost or max_steps == 0 or gain <= _SETTLED * slack):
                 yield iterate if is_target else iterate._replace(gap=iterate.objective)
@@ -48,11 +50,14 @@ def cooling_steps(
             losses, slack = C * rows.total(_losses_and_slack, hinge, C)
             objective = losses + penalty.value(W)
             residual = penalty.residual_gap(W, newton.gradient(), reach)
-            if loss.is_smooth:  # the hinge's optimum lies below that of every coherence twin
-                gap = iterate.objective - max(objective - slack - residual, 0)
-                yield iterate if is_target else iterate._replace(gap=gap)
-            else:
-                yield Iterate(W, objective, min(slack + residual, objective))
+            # The hinge's optimum also lies below that of every coherence twin.
+            floor = max(floor, objective - slack - residual)
+            if objective <= best.objective:
+                best = Iterate(W, objective, objective)
+            reported = iterate if loss.is_smooth else best
+            yield (
+                iterate if is_target else reported._replace(gap=max(reported.objective - floor, 0))
+            )
             is_lost = may_be_lost and gain > _LOST * slack
             is_cold_enough = is_target if loss.is_smooth else slack <= 0.7 * tol * objective
             is_settled = gain <= _SETTLED * slack and (

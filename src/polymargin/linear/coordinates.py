@@ -6,7 +6,7 @@ each costs one pass over its column. That suits wide data with few active featur
 
 import numpy as np
 
-from polymargin.linear.lines import Lines
+from polymargin.linear.lines import Lines, line_dot
 from polymargin.linear.penalty import Penalty
 from polymargin.linear.rows import LocalRows
 from polymargin.runtime import simd
@@ -23,6 +23,7 @@ def descend(
     penalty: Penalty,
     damping: np.ndarray,
     accuracy: float,
+    negligible: float,
 ) -> tuple[np.ndarray, float, bool]:
     """Return the model's minimiser, the gain there, and whether the descent has levelled off."""
     n_rows, n_classes = len(rows.y), W.shape[1]
@@ -42,7 +43,7 @@ def descend(
     for done in range(0, _MAX_SWEEPS, per_call):
         gain, has_levelled = _sweeps(
             rows.columns, factors, features, firsts, W, gradient, damping, float(penalty.l1_ratio),
-            penalty.n_intercepts > 0, accuracy, done, done + per_call, gain, V, moments, changes,
+            penalty.n_intercepts > 0, accuracy, negligible, done, done + per_call, gain, V, moments, changes,
         )  # fmt: skip
         if has_levelled:
             break
@@ -50,21 +51,23 @@ def descend(
 
 
 @subkernel
-def _dot(columns: Lines, f: int, vector: np.ndarray) -> float:
+def _moments(columns: Lines, f: int, weights: np.ndarray) -> tuple[float, float]:
+    """Return the weighted sums of x_f and of its squares."""
     values, indices, starts = columns
     start, stop = starts[f], starts[f + 1]
     if len(indices):
-        total = 0.0
+        first = second = 0.0
         for k in range(np.uintp(start), np.uintp(stop)):
-            total += values[k] * vector[indices[k]]
-        return total
-    sums = simd.filled(vector, 0)
+            first += values[k] * weights[indices[k]]
+            second += values[k] * values[k] * weights[indices[k]]
+        return first, second
+    firsts = seconds = simd.filled(weights, 0)
     for i in range(0, stop - start, simd.WIDTH):
-        count = stop - start - i
-        sums += simd.load_some(values, (start + i,), count, 0) * simd.load_some(
-            vector, (i,), count, 0
-        )
-    return simd.total(sums)
+        some = simd.load_some(values, (start + i,), stop - start - i, 0)
+        weighted = some * simd.load_some(weights, (i,), stop - start - i, 0)
+        firsts += weighted
+        seconds += weighted * some
+    return simd.total(firsts), simd.total(seconds)
 
 
 @subkernel
@@ -80,17 +83,6 @@ def _add_product(columns: Lines, f: int, scale: float, factor: np.ndarray, out: 
             out[i] += scale * values[start + i] * factor[i]
 
 
-@subkernel
-def _clear(columns: Lines, f: int, out: np.ndarray) -> None:
-    values, indices, starts = columns
-    if len(indices):
-        for k in range(starts[f], starts[f + 1]):
-            out[indices[k]] = 0.0
-    else:
-        for i in range(len(out)):
-            out[i] = 0.0
-
-
 @kernel
 def _sweeps(
     columns: Lines,
@@ -103,6 +95,7 @@ def _sweeps(
     l1: float,
     has_intercept: bool,
     accuracy: float,
+    negligible: float,
     first_sweep: int,
     last_sweep: int,
     gain: float,
@@ -118,7 +111,7 @@ def _sweeps(
     n_classes, n_rows = factors.shape[1:]
     on_left, on_right = changes[n_classes], changes[n_classes + 1]
     curvatures, slopes = np.empty(n_rows), np.empty(n_rows)
-    before, scratch = np.empty(n_rows), np.zeros(n_rows)
+    before = np.empty(n_rows)
     for sweep in range(first_sweep, last_sweep):
         swept = 0.0
         for j in range(n_classes):
@@ -129,19 +122,17 @@ def _sweeps(
                 slopes[i] = before[i] = slope
             mass, shift = np.inf, 0.0  # the intercept's curvature, and its change in this visit
             if has_intercept:
-                mass = _dot(columns, 0, curvatures) + damping[0, 0]
-                slope = gradient[0, j] + _dot(columns, 0, slopes)
+                mass = line_dot(columns, 0, curvatures) + damping[0, 0]
+                slope = gradient[0, j] + line_dot(columns, 0, slopes)
                 shift = -(slope + damping[0, 0] * (V[0, j] - W[0, j])) / mass
                 swept += mass * shift * shift / 2
             for k in range(firsts[j], firsts[j + 1]):
                 f = features[k]
                 if sweep == 0:
-                    _add_product(columns, f, 1.0, curvatures, scratch)
-                    moments[k, 0] = _dot(columns, f, curvatures)
-                    moments[k, 1] = max(_dot(columns, f, scratch) - moments[k, 0] ** 2 / mass, 0.0)
-                    _clear(columns, f, scratch)
+                    first, second = _moments(columns, f, curvatures)
+                    moments[k, 0], moments[k, 1] = first, max(second - first**2 / mass, 0.0)
                 old, curvature = V[f, j], moments[k, 1] + damping[f, 0] + (1 - l1)
-                slope = gradient[f, j] + _dot(columns, f, slopes) + shift * moments[k, 0]
+                slope = gradient[f, j] + line_dot(columns, f, slopes) + shift * moments[k, 0]
                 slope += damping[f, 0] * (old - W[f, j]) + (1 - l1) * old
                 target = old * curvature - slope
                 V[f, j] = (target - min(max(target, -l1), l1)) / curvature
@@ -157,6 +148,6 @@ def _sweeps(
                 on_left[i] += left[i] * moved
                 on_right[i] += right[i] * moved
         gain += swept
-        if (sweep + 1) * swept <= accuracy * gain:
+        if (sweep + 1) * swept <= max(accuracy * gain, negligible * (sweep > 0)):
             return gain, True
     return gain, False

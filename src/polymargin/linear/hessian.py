@@ -15,7 +15,7 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 _MAX_FULL_SIZE = 3000  # coefficients
 _CALL_COST = 1e6  # what a product costs beyond its arithmetic, in multiplications
-_MAX_BLOCK_CELLS = 2**23
+_MAX_BLOCK_CELLS = 2**20
 _SAMPLES_PER_FEATURE = 6
 _TIE_STIFFNESS = 1e3
 
@@ -54,7 +54,7 @@ def hessian_of(
         hessian: Hessian = FullHessian(rows, shape, coupled, damping)
         hessian.n_products = int(0.8 * expected_products)
         return hessian
-    n_heavy = min(np.cbrt(n_values * expected_products / 8), np.sqrt(_MAX_BLOCK_CELLS / n_classes))
+    n_heavy = min(np.cbrt(n_values * expected_products / 16), np.sqrt(_MAX_BLOCK_CELLS / n_classes))
     return ImplicitHessian(
         rows, damping, n_features if n_features < 1.5 * n_heavy else int(n_heavy) + 1
     )

@@ -31,9 +31,12 @@ def lines_of(X: Matrix) -> Lines:
 def times(X: Matrix, W: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Return X W in float64."""
     out = np.empty((X.shape[0], W.shape[1])) if out is None else out
-    if isinstance(X, np.ndarray):
-        return np.matmul(X, W.astype(X.dtype, copy=False), out=out)
-    _sparse_times(lines_of(X), np.ascontiguousarray(W), out)
+    if not isinstance(X, np.ndarray):
+        _sparse_times(lines_of(X), np.ascontiguousarray(W), out)
+    elif X.strides[0] < X.strides[1]:  # BLAS is faster when it reads X along its storage
+        out[:] = (W.astype(X.dtype, copy=False).T @ X.T).T
+    else:
+        np.matmul(X, W.astype(X.dtype, copy=False), out=out)
     return out
 
 
@@ -50,6 +53,24 @@ def squared(X: Matrix) -> Matrix:
 
 
 @subkernel
+def line_dot(lines: Lines, i: int, vector: np.ndarray) -> float:
+    """Return x_i . vector."""
+    values, indices, starts = lines
+    start, length = starts[i], starts[i + 1] - starts[i]
+    if len(indices):
+        total = 0.0
+        for k in range(np.uintp(start), np.uintp(start + length)):
+            total += values[k] * vector[indices[k]]
+        return total
+    whole = (length - 1) // simd.WIDTH * simd.WIDTH
+    sums = simd.load_some(values, (start + whole,), length - whole, 0)
+    sums *= simd.load_some(vector, (whole,), length - whole, 0)
+    for k in range(0, whole, simd.WIDTH):
+        sums += simd.load(values, (start + k,)) * simd.load(vector, (k,))
+    return simd.total(sums)
+
+
+@subkernel
 def line_times(lines: Lines, i: int, W: np.ndarray, out: np.ndarray, row: int) -> None:
     """Set `out[row]` to x_i W."""
     values, indices, starts = lines
@@ -57,11 +78,14 @@ def line_times(lines: Lines, i: int, W: np.ndarray, out: np.ndarray, row: int) -
     for j in range(0, W.shape[1], 2 * simd.WIDTH):
         low = high = simd.filled(W, 0)
         n_low, n_high = W.shape[1] - j, W.shape[1] - j - simd.WIDTH
+        last = j + min(n_low, 2 * simd.WIDTH) - 1
         for k in range(start, stop):
             feature = np.uintp(indices[k]) if len(indices) else k - start
             if k + _LOOKAHEAD < stop and len(indices):
-                for line in range(j, min(W.shape[1], j + 2 * simd.WIDTH), 8):
-                    simd.prefetch(W, (indices[k + _LOOKAHEAD], line))
+                ahead = indices[k + _LOOKAHEAD]
+                simd.prefetch(W, (ahead, j))
+                simd.prefetch(W, (ahead, (j + last) // 2))
+                simd.prefetch(W, (ahead, last))
             low += simd.load_some(W, (feature, j), n_low, 0) * values[k]
             if n_high > 0:
                 high += simd.load_some(W, (feature, j + simd.WIDTH), n_high, 0) * values[k]
@@ -71,24 +95,16 @@ def line_times(lines: Lines, i: int, W: np.ndarray, out: np.ndarray, row: int) -
 
 
 @subkernel
-def add_outer(
-    lines: Lines, i: int, factors: np.ndarray, columns: np.ndarray, W: np.ndarray
-) -> None:
-    """Add the outer product of x_i and `factors`, which are zero outside `columns`, to W."""
+def add_outer(lines: Lines, i: int, factors: np.ndarray, W: np.ndarray) -> None:
+    """Add the outer product of x_i and `factors` to W, which is padded to whole vectors."""
     values, indices, starts = lines
     start, stop = np.uintp(starts[i]), np.uintp(starts[i + 1])
-    n_whole = W.shape[1] // simd.WIDTH * simd.WIDTH if 3 * len(columns) > W.shape[1] else 0
-    for j in range(0, n_whole, simd.WIDTH):
+    for j in range(0, W.shape[1], simd.WIDTH):
         some = simd.load(factors, (j,))
-        for k in range(start, stop):
-            feature = np.uintp(indices[k]) if len(indices) else k - start
-            simd.store(W, (feature, j), simd.load(W, (feature, j)) + some * values[k])
-    for column in columns:
-        if column >= n_whole:
-            factor = factors[column]
+        if simd.largest(simd.maximum(some, some * -1)) > 0:
             for k in range(start, stop):
                 feature = np.uintp(indices[k]) if len(indices) else k - start
-                W[feature, np.uintp(column)] += factor * values[k]
+                simd.store(W, (feature, j), simd.load(W, (feature, j)) + some * values[k])
 
 
 @kernel

@@ -14,8 +14,9 @@ from polymargin.linear.rows import LocalRows, Rows
 from polymargin.linear.shard import Shard
 from polymargin.losses import Loss
 
-P = dict(trust=1e-9, jump=1e-5, short=0.2)
-_LEAST_DAMPING = 1e-12
+_LEAST_DAMPING, _TRUSTED_DAMPING, _FIRST_DAMPING = 1e-12, 1e-9, 1e-5
+_MAX_BLIND_STEPS = 3
+_FINE, _ROUGH = 0.1, 0.5  # the share of its gain that a step may forgo, near and far from the end
 _MAX_BACKTRACKS = 12
 _USUAL_PRODUCTS = 15
 _FEW_COEFFICIENTS = 200  # up to here, whole Hessians are cheaper than sweeps and more exact
@@ -35,9 +36,10 @@ class Newton:
 
     rows: Rows
     penalty: Penalty
+    negligible: float = 0.0  # a share of the objective that is not worth another sweep
     damping: float = _LEAST_DAMPING
     expected_products: int = _USUAL_PRODUCTS
-    accuracy: float = 0.1
+    accuracy: float = _FINE
     _gradient: np.ndarray | None = None
 
     def steps(self, loss: Loss, C: float, W: np.ndarray) -> Iterator[Iterate]:
@@ -45,31 +47,29 @@ class Newton:
 
         The gap is the gain that the model promised before the step, Newton's decrement.
         """
-        objective = self._move_to(W, loss, C)
-        while True:
+        objective, n_blind = self._move_to(W, loss, C), 0
+        while n_blind < _MAX_BLIND_STEPS:
             V, gain = self._model_minimum(W, objective)
-            if not gain > 1e-15 * objective:
-                yield Iterate(W, objective, max(gain, 0.0))
-                return
+            # The gradient can still fall when the objective no longer shows it.
+            rounding = 1e-14 * objective
+            n_blind += not gain > rounding
             length, trial = 1.0, V
             for _ in range(_MAX_BACKTRACKS):
                 reached = self._move_to(trial, loss, C)
-                if reached <= objective - 1e-2 * length * gain:
+                if reached <= objective - 1e-2 * length * gain + rounding:
                     break
                 # The minimum of the parabola through both values, with the model's first slope.
                 excess = reached - objective + 2 * gain * length
                 length *= min(max(0.1, gain * length / excess), 0.5)
                 trial = W + length * (V - W)
             else:
-                self._move_to(W, loss, C)
-                if self.damping > 1:
-                    yield Iterate(W, objective, gain)
-                    return
-                length, trial, reached = 1e-4, W, objective
-            gap = max(gain, objective - reached)
-            if self.damping > P["trust"]:
-                gap = max(gap, min(objective, gap * self.damping / P["trust"]))
+                length, trial, reached = 1e-4, W, self._move_to(W, loss, C)
+                n_blind += self.damping > 1
+            gap = max(gain, objective - reached, 0.0)
+            if self.damping > _TRUSTED_DAMPING:  # a damped model promises too little
+                gap = max(gap, min(objective, gap * self.damping / _TRUSTED_DAMPING))
             self._adapt_damping(length)
+            self.accuracy = _ROUGH if gain > 0.2 * reached else _FINE
             W, objective = trial, reached
             yield Iterate(W, objective, gap)
 
@@ -83,8 +83,8 @@ class Newton:
         """Levenberg and Marquardt's rule, for directions in which no row has curvature yet."""
         if length == 1:
             self.damping = max(self.damping / 30, _LEAST_DAMPING)
-        elif length < P["short"]:
-            self.damping = max(self.damping / length, P["jump"])
+        elif length < 0.2:
+            self.damping = max(self.damping / length, _FIRST_DAMPING)
 
     def _move_to(self, W: np.ndarray, loss: Loss, C: float) -> float:
         self._gradient = None
@@ -103,7 +103,7 @@ class Newton:
         start = W
         if penalty.is_separable and isinstance(rows, LocalRows) and W.size > _FEW_COEFFICIENTS:
             start, gain, has_levelled = coordinates.descend(
-                rows, W, gradient, penalty, damping, self.accuracy
+                rows, W, gradient, penalty, damping, self.accuracy, self.negligible * objective
             )
             if has_levelled:
                 return start, gain

@@ -10,7 +10,7 @@ from polymargin.linear.hessian import Hessian
 from polymargin.linear.penalty import Face, Penalty, row_sums
 
 _MAX_CONJUGATE_STEPS = 250
-P = dict(corr=6, rounds=10, acc=1)
+_MAX_ROUNDS = 10
 _GRADIENT_STEPS = 10
 _MAX_CORRECTIONS = 6
 
@@ -71,12 +71,10 @@ class PenalisedModel:
         features do not slow, then find the others.
         """
         point = self._at(start)
-        for _ in range(P["rounds"]):
+        for _ in range(_MAX_ROUNDS):
             before, caution = point.value, self.caution
             point = self._newton_step(self._gradient_steps(point), accuracy)
-            if before - point.value <= P["acc"] * accuracy * -point.value and (
-                self.caution <= caution
-            ):
+            if before - point.value <= accuracy * -point.value and (self.caution <= caution):
                 break
         return point.V, -point.value
 
@@ -110,7 +108,7 @@ class PenalisedModel:
     def _newton_step(self, start: _Point, accuracy: float) -> _Point:
         """Solve on the face, hold at zero whatever crossed it, and solve again."""
         best = point = start
-        for _ in range(P["corr"]):
+        for _ in range(_MAX_CORRECTIONS):
             face = self.penalty.face(point.V, self.caution)
             if not face.free.any():
                 break

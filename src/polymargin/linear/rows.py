@@ -44,7 +44,7 @@ class LocalRows(Rows):
     ) -> None:
         self.X, self.y, self.weights, self.threads = X, y, weights, threads
         n_rows, n_features = X.shape
-        wanted = max(n_rows * n_classes / _SHARD_SCORES, X.size / _SHARD_VALUES)
+        wanted = max(n_rows * n_classes / _SHARD_SCORES, min(X.size / _SHARD_VALUES, 8))
         affordable = X.size / (_VALUES_PER_FEATURE * n_features)
         # A power of two, so that threads get equal shares whatever their number.
         doublings = min(np.ceil(np.log2(wanted)), np.floor(np.log2(max(affordable, 1))))

@@ -6,16 +6,29 @@ import numpy as np
 
 from polymargin.features import Matrix
 from polymargin.linear.lines import squared, times, transposed
+from polymargin.linear.penalty import row_sums
 from polymargin.losses import Loss
 from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel
 
 _NEGLIGIBLE = 1e-4  # of the mean curvature in the class that has least
+_THINNING = 0.3
 _FEW_SCORES = 2**13  # up to here, nothing is neglected
 
 
 def _dense(X: Matrix) -> np.ndarray:
     return np.ascontiguousarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)
+
+
+def _columns_of(X: Matrix, features: np.ndarray) -> Matrix:
+    return X.take(features, axis=1) if isinstance(X, np.ndarray) else X[:, features]
+
+
+def _thinned(traces: np.ndarray, stride: float) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the rows whose curvature is at least `stride`, and a reweighted sample of the others."""
+    chances = np.minimum(traces / max(stride, 1e-300), 1)
+    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+    return kept, 1 / chances[kept, None]
 
 
 class Shard:
@@ -62,12 +75,17 @@ class Shard:
         self._totals = np.ones(len(curvatures)) @ curvatures
         is_small = curvatures.size <= _FEW_SCORES
         self._least = 0.0 if is_small else _NEGLIGIBLE * self._totals.min() / len(curvatures)
+        if not is_small:
+            kept, boosts = _thinned(
+                row_sums(curvatures), _THINNING * self._totals.sum() / len(self.y)
+            )
+            # A copy must save more than it costs, and a sparse one has to be transposed too.
+            if len(kept) < (0.7 if isinstance(X, np.ndarray) else 0.3) * len(self.y):
+                diagonal, left, right = (factor[kept] for factor in factors)
+                X, curvatures = X[kept], boosts * curvatures[kept]
+                factors = boosts * diagonal, boosts * left, right
         counts = (curvatures > self._least).astype(np.float32) @ np.ones(len(self._totals), "f4")
-        curved = np.flatnonzero(counts)
-        # A copy must save more than it costs, and a sparse one has to be transposed too.
-        if len(curved) < (0.6 if isinstance(X, np.ndarray) else 0.3) * len(counts):
-            X, curvatures, factors = X[curved], curvatures[curved], [f[curved] for f in factors]
-        self._X = X if features is None else X[:, features]
+        self._X = X if features is None else _columns_of(X, features)
         self._X_columns = self._columns if self._X is self.X else transposed(self._X)
         self._factors, self._curvatures = factors, curvatures
         return np.array([self._X.size, counts.sum(dtype=float), counts @ counts])
@@ -87,12 +105,12 @@ class Shard:
 
         Rows are sampled evenly along the running sum of their curvatures.
         """
-        totals = self._totals
+        totals = np.ones(len(self._curvatures)) @ self._curvatures
         if not len(self._curvatures):
             return np.zeros((len(totals), len(features), len(features)))
         picks = np.zeros((len(totals), 1 + int(samples_per_row * len(self.y))), np.intp)
         _sample_evenly(self._curvatures, totals / picks.shape[1], picks)
-        X = self._X if len(features) == self._X.shape[1] else self._X[:, features]
+        X = self._X if len(features) == self._X.shape[1] else _columns_of(self._X, features)
         samples = X[picks.ravel()]
         samples = samples if isinstance(samples, np.ndarray) else samples.toarray()
         samples = samples.reshape(*picks.shape, -1)

@@ -52,15 +52,15 @@ class Solver:
         return solution
 
     def _steps(self, C: float, W: np.ndarray) -> Iterator[Iterate]:
-        rows, loss, newton = self.rows, self.loss, Newton(self.rows, self.penalty)
-        if not self.penalty.is_separable:
+        rows, loss = self.rows, self.loss
+        if not self.penalty.is_separable and W.any():
             W = centred(W)
         is_cold = (
             isinstance(loss.surrogate, Coherence)
             and loss.surrogate.temperature < HOTTEST / 4 * loss.margin
         )
         if loss.is_smooth and not is_cold:
-            yield from newton.steps(loss, C, W)
+            yield from Newton(rows, self.penalty, self.tol / 10).steps(loss, C, W)
             return
 
         gaps: list[float] = []
@@ -76,4 +76,6 @@ class Solver:
                     break  # it has stalled, as it does on correlated or badly scaled features
             if gaps[-1] < 0.1:
                 W = iterate.W
-        yield from cooling_steps(newton, loss, C, W, self.tol, self.max_iter - len(gaps))
+        yield from cooling_steps(
+            Newton(rows, self.penalty), loss, C, W, self.tol, self.max_iter - len(gaps)
+        )
