@@ -48,7 +48,8 @@ print(os.wait()[1])
 """
     assert run(FIT_ALL + fork) == "0\n"
     watch = "from numba.core import event\nwith event.install_recorder('numba:compile') as seen:\n"
-    assert run(f"{watch} exec({FIT_ALL!r})\nprint(len(seen.buffer))") == "0\n"
+    other_layouts = "for A in X[:1], X[::2], X.copy('F'): models[0].predict_proba(A)"
+    assert run(f"{watch} exec({FIT_ALL + other_layouts!r})\nprint(len(seen.buffer))") == "0\n"
 
 
 @posix_only

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from polymargin.boosting.summary import Summary
 from polymargin.features import Matrix
@@ -66,7 +67,8 @@ class Bins:
         """Write the codes of `X[rows, columns]` to the first blocks of `blocks`."""
         tables = columns, self.starts, self.edges, self.n_levels
         if isinstance(X, np.ndarray):
-            _encode_dense(X[rows], *tables, blocks, np.empty(BLOCK), np.empty(BLOCK, np.uint64))
+            scratch = np.empty(BLOCK), np.empty(BLOCK, np.uint64)
+            _encode_dense(*_as_memory(X[rows]), *tables, blocks, *scratch)
         else:
             slots = np.full(X.shape[1], -1, np.int32)
             slots[columns] = np.arange(len(columns))
@@ -74,9 +76,24 @@ class Bins:
             _encode_sparse(row_starts, X.indices, X.data, slots, *tables, blocks)
 
 
+def _as_memory(X: np.ndarray) -> tuple[np.ndarray, int, int, int]:
+    """Return read-only flat values, the number of rows, and the steps to the next row and column.
+
+    Numba would otherwise compile a kernel anew for each memory layout and flag.
+    """
+    if not (X.flags.aligned and min(X.strides) > 0):
+        X = X.copy()
+    row_step, column_step = (stride // X.itemsize for stride in X.strides)
+    span = (X.shape[0] - 1) * row_step + (X.shape[1] - 1) * column_step + 1
+    return as_strided(X, (span,), (X.itemsize,), writeable=False), len(X), row_step, column_step
+
+
 @lean_kernel
 def _encode_dense(
-    X: np.ndarray,
+    memory: np.ndarray,
+    n_rows: int,
+    row_step: int,
+    column_step: int,
     columns: np.ndarray,
     starts: np.ndarray,
     edges: np.ndarray,
@@ -85,14 +102,14 @@ def _encode_dense(
     values: np.ndarray,
     ranks: np.ndarray,
 ) -> None:
-    for first in range(0, len(X), BLOCK):
-        rows = X[first : first + BLOCK]
+    for first in range(0, n_rows, BLOCK):
+        count = min(BLOCK, n_rows - first)
         for slot in range(len(columns)):
-            j, codes = np.uint64(columns[slot]), blocks[first // BLOCK, slot]
-            for i in range(len(rows)):
-                values[i], ranks[i] = rows[i, j], 0
+            j, codes = columns[slot], blocks[first // BLOCK, slot]
+            for i in range(count):
+                values[i], ranks[i] = memory[np.uint64((first + i) * row_step + j * column_step)], 0
             if n_levels[j]:
-                for i in range(len(rows)):
+                for i in range(count):
                     codes[i] = _level_code(values[i], n_levels[j])
                 continue
             # Binary searches in step with each other: no row waits for a load or misses a branch.
@@ -100,10 +117,10 @@ def _encode_dense(
             while remaining > 1:
                 half = np.uint64(remaining >> 1)
                 pivots = edges[starts[j] + (remaining >> 1) - 1 :]
-                for i in range(len(rows)):
+                for i in range(count):
                     ranks[i] += half * np.uint64(pivots[ranks[i]] < values[i])
                 remaining -= remaining >> 1
-            for i in range(len(rows)):
+            for i in range(count):
                 codes[i] = MISSING if np.isnan(values[i]) else np.int64(ranks[i]) + 1
 
 

@@ -78,8 +78,10 @@ def _defaults(shape: Shape) -> Settings:
     # 0 at 300 rows and 1 at 300,000. More rows afford greedier trees and much longer steps.
     plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
     n_leaves = int(_clip(0.6 * root, 8, 256))
+    # On very many rows the loss keeps creeping down long after the wait stops being worth it.
+    n_rounds = min(max(4e6 * n_classes / n_rows, 10 * n_classes + 10), 500)
     dense = Settings(
-        n_estimators=int(_clip(_MOST_LEAF_VALUES / (4 * n_leaves * n_classes), 1, 500)),
+        n_estimators=int(min(n_rounds, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
         learning_rate=(0.45 + 1.15 * plenty**4) * (1 - 1 / n_classes),
         trees_per_round=4,
         max_leaf_nodes=n_leaves,

@@ -155,7 +155,7 @@ class MarginBoostClassifier(ForestClassifier):
         """Fit the trees. A validation set serves early stopping, and is not trained on."""
         earlier = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
         data = self._training_set(X, y, sample_weight, resume=earlier is not None)
-        shape = Shape(*data.X.shape, len(data.task.classes), count_filled(data.X))
+        shape = Shape(len(data.y), data.X.shape[1], len(data.task.classes), count_filled(data.X))
         validation = self._validation_set(data.task, X_val, y_val, sample_weight_val)
         rows = _as_shard(data, validation, self._threads)
         self._boost(rows, shape, data.task, earlier, has_validation=validation is not None)

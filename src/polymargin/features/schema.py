@@ -30,7 +30,7 @@ def as_table(X: Any) -> Table:
             raise ValueError(f"X must have rows and columns; got shape {frame.shape}.")
         return frame
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)
+        X = np.where(X.mask, np.nan, X.data if X.dtype.kind in "biuf" else X.data.astype(object))
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)  # else NaN would become the text "nan"
     if sp.issparse(X) and X.format in ("csr", "csc"):
@@ -60,7 +60,7 @@ def _is_numeric(table: Table) -> bool:
     return not isinstance(table, nw.DataFrame) and table.dtype.kind == "f"
 
 
-def _columns(table: Table) -> Iterable[Column]:
+def _columns(table: Table) -> Iterable[Any]:
     if sp.issparse(table):
         raise ValueError("A sparse matrix cannot hold categories or dates; give a data frame.")
     return table.iter_columns() if isinstance(table, nw.DataFrame) else table.T

@@ -29,4 +29,4 @@ def subkernel(function: Callable[..., Any]) -> Any:
 
     It needs no Python entry point, which is most of the compile time of a small function.
     """
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[call-overload]

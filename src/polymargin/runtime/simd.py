@@ -39,7 +39,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray
 class Lanes(types.Type):
     """The Numba type of a vector of `width` numbers."""
 
-    def __init__(self, dtype: types.Float, width: int = WIDTH) -> None:
+    def __init__(self, dtype: Any, width: int = WIDTH) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(f"Lanes({dtype}, {width})")
 
