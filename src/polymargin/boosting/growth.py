@@ -28,7 +28,7 @@ class Rules(NamedTuple):
     ridge: float = 0.0  # added to curvatures
     wave_share: float = 0.0  # of the leaves that a wave splits; 0 gives exact best-first growth
     rows_per_threshold: float = 0.0  # a leaf tries one random threshold, and one more per so many
-    category_penalty: float = 0.0  # the share of a category split's chance gain to take off
+    category_penalty: float = 0.0  # weighs a category split's gain against its gain by chance
 
 
 class Columns(NamedTuple):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from polymargin.boosting.codes import WINDOW
 from polymargin.boosting.growth import Rules
 
@@ -57,7 +59,7 @@ class Settings:
             ridge=self.l2_regularization / scale,
             wave_share=self.wave_share,
             rows_per_threshold=float(self.rows_per_threshold),
-            category_penalty=1.0,
+            category_penalty=4.0,
         )
 
 
@@ -109,7 +111,8 @@ def _defaults(shape: Shape) -> Settings:
 
 def choose_settings(shape: Shape, **chosen: Any) -> Settings:
     """Fill in the settings that are not `chosen`, or are chosen as None."""
-    given = {name: value for name, value in chosen.items() if value is not None}
+    # As Python numbers, since sums with NumPy's small integers overflow.
+    given = {name: np.asarray(value).item() for name, value in chosen.items() if value is not None}
     settings = replace(_defaults(shape), **given)
     max_features = _count(settings.max_features, shape.n_features)
     if shape.is_mostly_zero:  # every leaf searches the whole pool
