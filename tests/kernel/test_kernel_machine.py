@@ -30,7 +30,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("loss", ["crammer_singer", "weston_watkins"])
 def test_two_classes_give_the_usual_svm(loss, kernel):
     X, y, _ = draw(70)
-    X, y = X + [1, -0.5], y == 0
+    X, y = X + np.array([1, -0.5]), y == 0
     ours = KernelMarginClassifier(loss, C=1.5, kernel=kernel, coef0=1, tol=1e-7).fit(X, y)
     # With f = 2 g, the penalty on both classes' functions is half of SVC's.
     peer = SVC(C=3, kernel=kernel, coef0=1, tol=1e-7).fit(X, y)

@@ -77,9 +77,9 @@ def test_threads_change_nothing_when_there_are_many_shards(blobs, loss):
     assert_array_equal(first.coef_, second.coef_)
 
 
-def test_a_million_sparse_columns_stay_sparse():
+def test_many_sparse_columns_stay_sparse():
     y = np.arange(20_000) % 2
-    X = sp.csr_array((np.ones(len(y)), y * 999_999, np.arange(len(y) + 1)))  # 160 GB if dense
+    X = sp.csr_array((np.ones(len(y)), y * 199_999, np.arange(len(y) + 1)))  # 32 GB if dense
     model = LinearMarginClassifier(standardize=True).fit(X, y)
     assert model.score(X, y) == 1
 

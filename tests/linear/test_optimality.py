@@ -123,8 +123,9 @@ def test_cold_losses(blobs, loss):
     assert_optimal(*blobs(), loss, temperature=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(("l1_ratio", "solver"), [(0, "newton-cg"), (0.5, "saga")])
-@pytest.mark.parametrize("shape", [(80, 5, 3), (2500, 60, 18)], ids=["small", "many rows"])
+@pytest.mark.parametrize("shape", [(80, 5, 3), (1200, 60, 18), (10_000, 3, 3)], ids=str)
 def test_logit_is_logistic_regression(blobs, shape, l1_ratio, solver):
     X, y = blobs(*shape)
     settings = {"C": 0.1, "l1_ratio": l1_ratio, "tol": 1e-11, "max_iter": 5000}

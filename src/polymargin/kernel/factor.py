@@ -54,8 +54,9 @@ def factorise(
 
     while (rank := len(landmarks)) < max_rank:
         candidates = np.flatnonzero(residuals > noise)
-        # A race of exponential clocks samples in proportion, without replacement.
-        clocks = rng.exponential(size=len(candidates)) / (weights * residuals)[candidates]
+        # A race of exponential clocks, in logarithms, samples in proportion, without replacement.
+        clocks = -rng.gumbel(size=len(candidates)) - np.log(weights[candidates])
+        clocks -= np.log(residuals[candidates])
         drawn = candidates[np.argsort(clocks)[: min(_LANDMARKS_PER_ROUND, max_rank - rank)]]
         if not len(drawn):
             break

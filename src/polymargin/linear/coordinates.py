@@ -43,7 +43,8 @@ def descend(
     for done in range(0, _MAX_SWEEPS, per_call):
         gain, has_levelled = _sweeps(
             rows.columns, factors, features, firsts, W, gradient, damping, float(penalty.l1_ratio),
-            penalty.n_intercepts > 0, accuracy, negligible, done, done + per_call, gain, V, moments, changes,
+            penalty.n_intercepts > 0, accuracy, negligible, done, done + per_call, gain,
+            V, moments, changes,
         )  # fmt: skip
         if has_levelled:
             break

@@ -32,7 +32,10 @@ class Hessian(ABC):
 
     @abstractmethod
     def preconditioner(self, face: Face) -> Operator:
-        """Approximate the inverse, on `face`, of this plus the penalty's Hessian."""
+        """Approximate the inverse, on `face`, of this plus the penalty's Hessian.
+
+        It ignores whatever part of its argument is off the face.
+        """
 
 
 def hessian_of(
@@ -93,7 +96,7 @@ class FullHessian(Hessian):
         factor = _cholesky(matrix[free][:, free])
 
         def solve(R: np.ndarray) -> np.ndarray:
-            flat = np.zeros(R.size)
+            R, flat = face.project(R), np.zeros(R.size)
             flat[free] = lapack.dpotrs(factor, R.T.ravel()[free], lower=True)[0]
             return face.project(flat.reshape(n_classes, n_features).T)
 
@@ -148,8 +151,8 @@ class ImplicitHessian(Hessian):
 
         def solve(R: np.ndarray) -> np.ndarray:
             # Each part solves once freely, then again for the force that keeps the sums at zero.
-            V = R * inverse
-            V -= inverse * (ties * row_sums(V))[:, None]
+            V = R - (ties * np.einsum("ij,ij->i", R, inverse))[:, None]
+            V *= inverse
             loose = (inverses @ R[heavy].T[:, :, None])[:, :, 0]
             V[heavy] = (loose - inverses @ (heavy_ties @ loose.sum(axis=0))).T
             return V

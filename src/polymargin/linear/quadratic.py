@@ -23,10 +23,10 @@ def conjugate_gradients(
     residual = face.project(-(gradient + face.gradient))
     step, direction = np.zeros_like(residual), precondition(residual)
     energy = first_energy = np.vdot(residual, direction)
-    gain = 0.0
+    gain, scratch = 0.0, np.empty_like(step)
     for count in range(1, _MAX_CONJUGATE_STEPS + 1):
         image = hessian.times(direction)
-        image += face.curvature * direction
+        image += np.multiply(face.curvature, direction, out=scratch)
         if face.radial is not None:
             image -= face.radial * row_sums(face.radial * direction)[:, None]
         curvature = np.vdot(direction, image)
@@ -34,7 +34,7 @@ def conjugate_gradients(
             break
         length = energy / curvature
         daxpy(direction.ravel(), step.ravel(), a=length)
-        daxpy(face.project(image).ravel(), residual.ravel(), a=-length)
+        daxpy(image.ravel(), residual.ravel(), a=-length)
         gain += length * energy / 2
         solved = precondition(residual)
         energy, previous = np.vdot(residual, solved), energy

@@ -43,7 +43,7 @@ class LocalRows(Rows):
         self, X: Matrix, y: np.ndarray, weights: np.ndarray, n_classes: int, threads: int
     ) -> None:
         self.X, self.y, self.weights, self.threads = X, y, weights, threads
-        n_rows, n_features = X.shape
+        self.n_classes, (n_rows, n_features) = n_classes, X.shape
         wanted = max(n_rows * n_classes / _SHARD_SCORES, min(X.size / _SHARD_VALUES, 8))
         affordable = X.size / (_VALUES_PER_FEATURE * n_features)
         # A power of two, so that threads get equal shares whatever their number.
@@ -65,6 +65,16 @@ class LocalRows(Rows):
                 else:
                     total += part
         return total
+
+    def sample(self, stride: int) -> "LocalRows":
+        """Return every so many rows, weighted to keep each class's total."""
+        by_class = np.argsort(self.y.astype(np.int16), kind="stable")
+        is_kept = np.diff(self.y[by_class], prepend=-1) != 0
+        is_kept[::stride] = True
+        kept = by_class[is_kept]
+        y, weights = self.y[kept], self.weights[kept]
+        weights *= np.bincount(self.y, self.weights)[y] / np.bincount(y, weights)[y]
+        return LocalRows(self.X[kept], y, weights, self.n_classes, self.threads)
 
     @cached_property
     def columns(self) -> Lines:

@@ -1,7 +1,7 @@
 """Minimising C sum_i weight_i loss(x_i W, y_i) + penalty(W): which method, and when to stop."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from polymargin.losses import Coherence, Loss
 
 _FEW_COEFFICIENTS = 1000  # up to here, Newton's method beats dual ascent
 _ROUNDS_TO_HALVE = 12
+_TALL, _STRIDE = 24, 8  # with so many rows per coefficient, the first steps use only a sample
 
 
 class Solution(NamedTuple):
@@ -60,6 +61,13 @@ class Solver:
             and loss.surrogate.temperature < HOTTEST / 4 * loss.margin
         )
         if loss.is_smooth and not is_cold:
+            if (
+                isinstance(rows, LocalRows)
+                and len(rows.y) >= _TALL * max(W.size, 400)
+                and not W.any()
+            ):
+                rough = replace(self, rows=rows.sample(_STRIDE), tol=0.1, report=None)
+                W = rough.solve(C / 4, W).W  # a smaller C, since fewer rows overfit more
             yield from Newton(rows, self.penalty, self.tol / 10).steps(loss, C, W)
             return
 
