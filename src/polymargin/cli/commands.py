@@ -78,6 +78,14 @@ def train(
     holdout: Annotated[
         bool, Option(help="Without --test, first fit on four fifths and measure on the rest.")
     ] = True,
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Train on a Dask cluster; DATA is like 'parts/*.parquet'."),
+    ] = None,
+    checkpoint: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="With --scheduler, save progress here and resume from it."),
+    ] = None,
     as_json: Json = False,
     *,
     options: ReadOptions,
@@ -88,7 +96,16 @@ def train(
     from polymargin.cli import training
 
     choice = Choice.parse(learner, loss, settings or [])
-    training.train(data, roles, options, choice, costs, test, holdout, output, as_json)
+    if scheduler:
+        from polymargin.cli import cluster
+
+        cluster.train(
+            scheduler, checkpoint, data, roles, options, choice, costs, test, output, as_json
+        )
+    elif checkpoint:
+        raise ValueError("--checkpoint needs --scheduler.")
+    else:
+        training.train(data, roles, options, choice, costs, test, holdout, output, as_json)
 
 
 @app.command(epilog=_example("predict penguins.polymargin new.csv --proba --keep id"))

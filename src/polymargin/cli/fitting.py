@@ -25,10 +25,14 @@ def read_problem(
 
 def fit(choice: Choice, data: Dataset, costs: np.ndarray | None, progress: bool) -> Any:
     estimator = choice.build(data.is_table, costs)
+    return fit_showing_progress(estimator, progress, data.X, data.labels, data.weights)
+
+
+def fit_showing_progress(estimator: Any, progress: bool, *data: Any, **options: Any) -> Any:
     verbose = estimator.verbose
     estimator.verbose = verbose or (progress and sys.stderr.isatty())
     with announcing_compilation():
-        estimator.fit(data.X, data.labels, sample_weight=data.weights)
+        estimator.fit(*data, **options)
     return estimator.set_params(verbose=verbose)  # the model file must not depend on the terminal
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 def default_model_path(data: str) -> Path:
     """A file in the current folder that is named after the data."""
     stem = "model" if data == "-" else Path(Path(data).name.removesuffix(".gz")).stem
-    return Path(f"{stem}.polymargin")
+    return Path("model.polymargin" if "*" in stem else f"{stem}.polymargin")
 
 
 def check_output(output: Path | None, *inputs: str | Path | None) -> None:

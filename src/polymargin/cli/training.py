@@ -13,6 +13,7 @@ from polymargin.cli.learners import Choice
 from polymargin.report.evaluation import Evaluation
 from polymargin.tables.dataset import Dataset
 from polymargin.tables.options import ReadOptions, Roles
+from polymargin.tables.recipe import Recipe
 from polymargin.tables.rereading import read_labelled_file
 from polymargin.tables.spelling import count
 
@@ -36,8 +37,7 @@ def train(
     if test_path:  # read now, so that a fault in it costs no fit
         test = read_labelled_file(test_path, file.recipe, options, classes, require_weight=False)
     if not as_json:
-        show(f"Read {count(len(data), 'row')} of {len(classes):,} classes.")
-        show_columns(file.recipe, file.left_out)
+        show_reading(len(data), classes, file.recipe, file.left_out)
 
     measured = _measure_held_out(choice, data, costs) if holdout and test is None else None
     note(f"Fitting on all {len(data):,} rows")
@@ -48,15 +48,35 @@ def train(
         measured = Evaluation.of(estimator, test).summary()
 
     training = {"rows": len(data), "left_out": file.left_out, "held_out": measured}
-    estimator.metadata_ |= {"reading": file.recipe.to_metadata(), "training": training}
+    kind = "Held-out" if test is None else "Test"
+    finish(estimator, file.recipe, classes, training, kind, output, as_json)
+
+
+def show_reading(n_rows: int, classes: list[str], recipe: Recipe, left_out: dict[str, str]) -> None:
+    show(f"Read {count(n_rows, 'row')} of {len(classes):,} classes.")
+    show_columns(recipe, left_out)
+
+
+def finish(
+    estimator: Any,
+    recipe: Recipe,
+    classes: list[str],
+    training: dict[str, Any],
+    measured_on: str,
+    output: Path,
+    as_json: bool,
+) -> None:
+    """Save the model with notes on its training, and print the result."""
+    measured = training["held_out"]
+    estimator.metadata_ |= {"reading": recipe.to_metadata(), "training": training}
     estimator.save(output)
     if as_json:
-        columns = columns_by_kind(file.recipe)
+        columns = columns_by_kind(recipe)
         facts = {"model": str(output), "classes": classes, "columns": columns, **training}
         show_json(facts | {key: (measured or {}).get(key) for key in ("error", "log_loss")})
         return
     if measured:
-        show(f"{'Held-out' if test is None else 'Test'} {headline(measured)}")
+        show(f"{measured_on} {headline(measured)}")
     show(f"Saved {output}")
 
 

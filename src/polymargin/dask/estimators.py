@@ -1,0 +1,145 @@
+"""The booster and the linear machine, for Dask arrays and data frames."""
+
+import os
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from dask.base import tokenize
+
+from polymargin.boosting.forest import Forest
+from polymargin.boosting.settings import Shape
+from polymargin.dask.base import DaskClassifier
+from polymargin.dask.boosting import ClusterRows, WorkerShard
+from polymargin.dask.checkpoints import Checkpoint
+from polymargin.dask.linear import ClusterProblem, WorkerRows
+from polymargin.dask.partitions import Partitions
+from polymargin.dask.team import Team
+from polymargin.estimators import targets
+from polymargin.estimators.base import Task
+from polymargin.estimators.boost import MarginBoostClassifier
+from polymargin.estimators.linear import LinearMarginClassifier
+from polymargin.runtime.blas import serial_blas
+
+
+class DaskMarginBoostClassifier(DaskClassifier, MarginBoostClassifier):
+    """`MarginBoostClassifier` on the workers of the current `distributed.Client`.
+
+    `n_jobs` counts threads on each worker; None means as many as Dask gave it. After a fit,
+    `traffic_` has the round trips and bytes between the client and one worker.
+    """
+
+    _ordinary = MarginBoostClassifier
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_interval: float = 60.0,
+    ) -> Self:
+        """Fit the trees to Dask collections.
+
+        Progress goes to the file `checkpoint` every `checkpoint_interval` seconds. If the file is
+        there, the fit resumes from it. A finished fit deletes it.
+        """
+        earlier = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
+        with closing(Team()) as team:
+            task, training = self._read(team, X, y, sample_weight, resume=earlier is not None)
+            validation = self._read_validation(team, task, X_val, y_val, sample_weight_val)
+            n_rows, has_validation = training.n_rows, validation is not None
+            self._settle(team, task, training, validation)
+            del training, validation  # lets Dask free the partitions
+            n_filled = team.total(WorkerShard.n_filled)
+            shape = Shape(n_rows, task.schema.n_features, len(task.classes), n_filled)
+            boost = partial(self._boost, ClusterRows(team), shape, task, earlier, has_validation)
+            if checkpoint is None:
+                boost()
+            else:
+                token = self._token(team, task, earlier)
+                file = Checkpoint(Path(checkpoint), token, checkpoint_interval)
+                boost(file.resume)
+                file.path.unlink(missing_ok=True)
+        self.traffic_ = team.traffic
+        return self
+
+    def _read_validation(
+        self, team: Team, task: Task, X: Any, y: Any, sample_weight: Any
+    ) -> Partitions | None:
+        if X is None and y is None and sample_weight is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("A validation set needs both X_val and y_val.")
+        rows = Partitions.read(team, X, y, sample_weight)
+        codes = targets.encode_labels(rows.labels, task.classes)
+        targets.warn_of_unknown_labels(rows.labels, codes)
+        rows.factors = (codes >= 0).astype(float)
+        if rows.n_rows:
+            totals = np.bincount(codes.clip(0), rows.totals, len(task.classes))
+            rows.factors *= targets.class_factors(self.class_weight, task.classes, totals)[codes]
+        if not rows.n_rows:
+            raise ValueError("No validation row has both a known label and a positive weight.")
+        return rows
+
+    def _settle(
+        self, team: Team, task: Task, training: Partitions, validation: Partitions | None
+    ) -> None:
+        """Give each worker a shard. Training and validation weights each come to average 1."""
+        for rows in filter(None, (training, validation)):
+            rows.factors *= rows.n_rows / rows.totals.sum()
+        hands = training.deal(task.schema, task.classes, list(team.threads))
+        held = validation.deal(task.schema, task.classes, list(hands)) if validation else {}
+        arguments = {
+            address: (
+                hand,
+                held.get(address, []),
+                len(task.classes),
+                self._threads_on(team, address),
+            )
+            for address, hand in hands.items()
+        }
+        team.settle(WorkerShard, arguments)
+
+    def _token(self, team: Team, task: Task, earlier: Forest | None) -> str:
+        """Hash all that decides the model, apart from which worker has which partition."""
+        parameters = self.get_params(deep=False)
+        for name in ("n_jobs", "verbose", "random_state"):  # a checkpoint has its seed
+            del parameters[name]
+        partitions = sorted(token for own in team.call(WorkerShard.tokens) for token in own)
+        return tokenize(partitions, parameters, task.classes.tolist(), task.schema, earlier)
+
+
+class DaskLinearMarginClassifier(DaskClassifier, LinearMarginClassifier):
+    """`LinearMarginClassifier` on the workers of the current `distributed.Client`.
+
+    `n_jobs` and `traffic_` are as in `DaskMarginBoostClassifier`.
+    """
+
+    _ordinary = LinearMarginClassifier
+
+    @serial_blas()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from Dask collections."""
+        with closing(Team()) as team:
+            task, rows = self._read(team, X, y, sample_weight)
+            hands = rows.deal(task.schema, task.classes, list(team.threads))
+            n_classes = len(task.classes)
+            team.settle(
+                WorkerRows,
+                {at: (hand, n_classes, self._threads_on(team, at)) for at, hand in hands.items()},
+            )
+            del rows, hands  # lets Dask free the partitions
+            problem = ClusterProblem(
+                team, task.schema, n_classes, self.fit_intercept, self.standardize
+            )
+            self._solve(task, problem)
+        self._warn_if_short(self.gap_, self.n_iter_)
+        self.traffic_ = team.traffic
+        return self

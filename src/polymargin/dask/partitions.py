@@ -1,0 +1,200 @@
+"""From Dask collections to checked, encoded rows on the workers.
+
+The client learns only each partition's labels, their weights and its columns' levels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import dask
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+from distributed import Future
+
+from polymargin.dask.team import Team
+from polymargin.estimators import targets
+from polymargin.estimators.base import has_string_names
+from polymargin.features import Matrix, Schema
+from polymargin.features.schema import Table, as_table
+
+
+class Block(NamedTuple):
+    """Encoded rows of positive weight."""
+
+    X: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def stack(cls, blocks: Sequence["Block"]) -> Self:
+        """Put blocks below one another."""
+        Xs, ys, weights = zip(*blocks, strict=True)
+        X = sp.vstack(list(map(sp.csr_array, Xs))) if any(map(sp.issparse, Xs)) else np.vstack(Xs)
+        return cls(X, np.concatenate(ys), np.concatenate(weights))
+
+
+class Census(NamedTuple):
+    """Sorted labels with, for each, the total weight and the number of rows that have weight."""
+
+    labels: np.ndarray
+    totals: np.ndarray
+    counts: np.ndarray
+
+
+class _Partition(NamedTuple):
+    """Rows as the user gave them; `codes` are positions in the census's labels."""
+
+    X: Any
+    codes: np.ndarray
+    weights: np.ndarray
+    census: Census
+
+    def kept(self, factors: np.ndarray) -> tuple[Table, np.ndarray, np.ndarray]:
+        """Weigh each label by its factor, and drop the rows of weight zero."""
+        table, weights = as_table(self.X), self.weights * factors[self.codes]
+        rows = np.flatnonzero(weights)
+        return table if weights.all() else table[rows], self.codes[rows], weights[rows]
+
+
+@dataclass
+class Partitions:
+    """The partitions that have rows, as futures, and what each weighs under `factors`."""
+
+    team: Team
+    futures: list[Future]
+    censuses: list[Census]
+    labels: np.ndarray
+    factors: np.ndarray  # by which the weights of each of the labels are multiplied
+
+    @classmethod
+    def read(cls, team: Team, X: Any, y: Any, sample_weight: Any) -> Self:
+        """Start computing the collections, and check their labels and weights."""
+        if not dask.is_dask_collection(X) or X.ndim != 2:
+            raise TypeError(
+                "X must be a Dask array of two dimensions or a Dask data frame. "
+                "For data in memory, use the estimator without 'Dask' in its name."
+            )
+        X = X.rechunk({1: -1}) if isinstance(X, da.Array) else X
+        columns = [_pieces(X), _pieces_like(X, y, "y")]
+        if sample_weight is not None:
+            columns.append(_pieces_like(X, sample_weight, "sample_weight"))
+        tasks = [dask.delayed(_check)(*pieces) for pieces in zip(*columns, strict=True)]
+        futures = team.client.compute(tasks, optimize_graph=False)
+        censuses = team.gather(team.client.map(_census, futures))
+        filled = [k for k, census in enumerate(censuses) if census]
+        if not filled:
+            raise ValueError("X has no rows.")
+        censuses = [censuses[k] for k in filled]
+        labels = [census.labels for census in censuses]
+        if len({part.dtype.kind in "biuf" for part in labels}) > 1:  # else numbers become text
+            labels = [part.astype(object) for part in labels]
+        merged = targets.distinct_labels(np.concatenate(labels))
+        return cls(team, [futures[k] for k in filled], censuses, merged, np.ones(len(merged)))
+
+    @property
+    def totals(self) -> np.ndarray:
+        """The weight of each label."""
+        totals = np.zeros(len(self.labels))
+        for census in self.censuses:
+            totals[targets.encode_labels(census.labels, self.labels)] += census.totals
+        return totals * self.factors
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows of positive weight."""
+        return sum(size for size, *_ in self._weighed())
+
+    def learn_schema(self, categorical_features: Any) -> tuple[Schema, bool]:
+        """Return the columns of all partitions, and whether they have names."""
+        futures = [
+            self.team.client.submit(_describe, future, factors, categorical_features)
+            for _, future, _, factors in self._weighed()
+        ]
+        schemas, have_names = zip(*self.team.gather(futures), strict=True)
+        first = schemas[0]
+        if any((s.n_features, s.names) != (first.n_features, first.names) for s in schemas):
+            raise ValueError("All partitions must have the same columns, in the same order.")
+        categorical = sorted({position for schema in schemas for position in schema.levels})
+        if any(len(schema.levels) < len(categorical) for schema in schemas):
+            return self.learn_schema(categorical)  # some partitions hold no text in such a column
+        levels = {
+            position: sorted({level for schema in schemas for level in schema.levels[position]})
+            for position in categorical
+        }
+        dates = sorted({position for schema in schemas for position in schema.dates})
+        return Schema(first.n_features, first.names, levels, dates), have_names[0]
+
+    def deal(
+        self, schema: Schema, classes: np.ndarray, addresses: list[str]
+    ) -> dict[str, list[Future]]:
+        """Encode each partition as a `Block` on the worker that has fewest rows so far.
+
+        Where Dask happened to compute it plays no part, so that a fit can be repeated.
+        """
+        loads = dict.fromkeys(addresses, 0)
+        hands: dict[str, list[Future]] = {}
+        for size, future, labels, factors in self._weighed():
+            address = min(loads, key=loads.__getitem__)
+            loads[address] += size
+            arguments = future, factors, schema, targets.encode_labels(labels, classes)
+            block = self.team.client.submit(_encode, *arguments, workers=[address], pure=False)
+            hands.setdefault(address, []).append(block)
+        return hands
+
+    def _weighed(self) -> list[tuple[int, Future, np.ndarray, np.ndarray]]:
+        """List the size, future, labels and factors of each partition that has weight."""
+        listed = []
+        for future, census in zip(self.futures, self.censuses, strict=True):
+            factors = self.factors[targets.encode_labels(census.labels, self.labels)]
+            if size := int(census.counts[factors > 0].sum()):
+                listed.append((size, future, census.labels, factors))
+        return listed
+
+
+def _pieces(collection: Any) -> list[Any]:
+    # Optimised apart, X and y would each repeat the steps they share, and a shuffle could differ.
+    pieces = collection.to_delayed(optimize_graph=False)
+    return pieces.ravel().tolist() if isinstance(pieces, np.ndarray) else pieces
+
+
+def _pieces_like(X: Any, column: Any, name: str) -> list[Any]:
+    if not dask.is_dask_collection(column):
+        raise TypeError(f"{name} must be a Dask array or series, as X is a Dask collection.")
+    are_arrays = isinstance(X, da.Array) and isinstance(column, da.Array)
+    if are_arrays and X.shape[0] == column.shape[0]:  # unknown lengths are NaN
+        column = column.rechunk({0: X.chunks[0]})
+    if column.npartitions != X.npartitions:
+        raise ValueError(
+            f"X has {X.npartitions} partitions and {name} has {column.npartitions}. "
+            "They must have the same rows in the same partitions."
+        )
+    return _pieces(column)
+
+
+def _check(X: Any, y: Any, sample_weight: Any = None) -> _Partition | None:
+    if X.shape[0] == len(y) == 0:
+        return None
+    labels = targets.as_labels(y, X.shape[0])
+    weights = targets.as_weights(sample_weight, len(labels))
+    distinct = targets.distinct_labels(labels)
+    codes = targets.encode_labels(labels, distinct)
+    census = Census(distinct, np.bincount(codes, weights), np.bincount(codes, weights > 0))
+    return _Partition(X, codes, weights, census)
+
+
+def _census(partition: _Partition | None) -> Census | None:
+    return partition.census if partition else None
+
+
+def _describe(partition: _Partition, factors: np.ndarray, categorical: Any) -> tuple[Schema, bool]:
+    table = partition.kept(factors)[0]
+    return Schema.learn(table, categorical), has_string_names(table)
+
+
+def _encode(
+    partition: _Partition, factors: np.ndarray, schema: Schema, positions: np.ndarray
+) -> Block:
+    table, codes, weights = partition.kept(factors)
+    return Block(schema.encode(table), positions[codes], weights)
