@@ -11,6 +11,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_classification
 
+from polymargin.losses import Coherence, Pairwise
+
 X, Y = load_iris(return_X_y=True)
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(kind=np.array(["x", "y", "z"])[Y])
 
@@ -186,3 +188,20 @@ def test_bad_input_is_named_and_leaves_the_model_whole(make, features, labels, w
     with pytest.raises(ValueError, match=message):
         model.fit(features, labels, sample_weight=weights)
     assert_array_equal(model.margin_vectors(X), before)
+
+
+@pytest.mark.parametrize("labels", [["a", "b", np.nan] * 50, np.ma.masked_equal(Y, 2)])
+def test_a_missing_label_never_becomes_a_class(make, labels):
+    with pytest.raises(ValueError, match="no label"):
+        make().fit(X, labels)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_weights_that_overflow_together_are_refused(make):
+    with pytest.raises(ValueError, match="overflow"):
+        make(class_weight={0: 1e200}).fit(X, Y, sample_weight=np.full(150, 1e200))
+
+
+def test_a_loss_with_the_costs_of_other_classes_is_refused(make):
+    with pytest.raises(ValueError, match=r"must have shape \(3, 3\)"):
+        make(loss=Pairwise(Coherence(), costs=1 - np.eye(2))).fit(X, Y)

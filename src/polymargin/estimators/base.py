@@ -155,6 +155,8 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         loss, costs = self._make_loss(), targets.as_costs(self.cost_matrix, len(classes))
         if costs is not None and not loss.is_smooth:
             loss = replace(loss, costs=costs)
+        elif loss.costs is not None:  # as in the `loss_` of a model for other classes
+            loss = replace(loss, costs=targets.as_costs(loss.costs, len(classes)))
         return Task(schema, has_names, classes, loss, costs)
 
     def _training_set(
@@ -171,6 +173,8 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         if not totals.any():
             raise ValueError("sample_weight is zero for every row.")
         weights *= targets.class_factors(self.class_weight, classes, totals)[codes]
+        if not np.isfinite(weights.sum()):
+            raise ValueError("The weights of the rows and classes overflow; scale them down.")
         kept = np.flatnonzero(weights)
         if not weights.all():  # these rows must leave no trace, not even a level or a class
             table, weights = table[kept], weights[kept]

@@ -9,11 +9,20 @@ from sklearn.utils.multiclass import type_of_target
 
 from polymargin.limits import MAX_CLASSES, check_limit
 
+_NO_LABEL = "y contains NaN or infinity; drop the rows that have no label."
+
+
+def _is_nan(label: Any) -> bool:
+    return isinstance(label, float) and label != label
+
 
 def as_labels(y: Any, n_rows: int) -> np.ndarray:
     """Return one label for each row, in an array."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    # An array would keep the value under a mask, and turn NaN among text into the class "nan".
+    if np.ma.is_masked(y) or (isinstance(y, list | tuple) and any(map(_is_nan, y))):
+        raise ValueError(_NO_LABEL)
     labels = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X and y have inconsistent lengths: {n_rows} and {len(labels)} rows.")
@@ -32,7 +41,7 @@ def distinct_labels(labels: np.ndarray) -> np.ndarray:
     plain = np.array(classes.tolist())
     if plain.dtype.kind not in "biuU":
         if plain.dtype.kind == "f" and not np.isfinite(plain).all():
-            raise ValueError("y contains NaN or infinity; drop the rows that have no label.")
+            raise ValueError(_NO_LABEL)
         with warnings.catch_warnings(action="ignore"):  # it warns that all of these are distinct
             kind = type_of_target(plain, input_name="y")
         if kind not in ("binary", "multiclass"):
