@@ -141,3 +141,25 @@ def test_verbose_draws_on_standard_error_only(capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert "7/7" in printed.err
+
+
+def test_a_validated_warm_start_with_no_round_to_add_keeps_the_model():
+    X, y, _ = known_odds(200)
+    model = MarginBoostClassifier(n_estimators=5, warm_start=True).fit(X, y)
+    before = model.margin_vectors(X)
+    assert_array_equal(model.fit(X, y, X_val=X, y_val=y).margin_vectors(X), before)
+
+
+def test_a_class_of_weight_zero_may_be_left_out_beside_a_validation_set():
+    X, y, _ = known_odds(200)
+    model = MarginBoostClassifier(class_weight={0: 0}).fit(X, y, X_val=X[y > 0], y_val=y[y > 0])
+    assert_array_equal(model.classes_, [1, 2])
+
+
+def test_small_numpy_integers_act_as_python_integers():
+    X, y, _ = known_odds(200)
+    plain, small = (
+        MarginBoostClassifier(trees_per_round=kind(2), n_estimators=kind(9)).fit(X, y)
+        for kind in (int, np.int8)
+    )
+    assert_array_equal(small.margin_vectors(X), plain.margin_vectors(X))

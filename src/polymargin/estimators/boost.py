@@ -173,7 +173,10 @@ class MarginBoostClassifier(ForestClassifier):
         weights = targets.as_weights(sample_weight, len(labels)) * (codes >= 0)
         if weights.any():
             totals = np.bincount(codes.clip(0), weights, len(task.classes))
-            weights *= targets.class_factors(self.class_weight, task.classes, totals)[codes]
+            class_weight = self.class_weight
+            if isinstance(class_weight, dict):  # it may name a class that training left out
+                class_weight = {key: class_weight.get(key, 1) for key in task.classes.tolist()}
+            weights *= targets.class_factors(class_weight, task.classes, totals)[codes]
         if not len(kept := np.flatnonzero(weights)):
             raise ValueError("No validation row has both a known label and a positive weight.")
         return TrainingSet(task, matrix[kept], codes[kept], weights[kept], kept)
@@ -192,8 +195,8 @@ class MarginBoostClassifier(ForestClassifier):
         stops_early = self.early_stopping
         if stops_early == "auto":
             stops_early = has_validation or self.n_estimators is None
-        if earlier and not has_validation:
-            stops_early = False  # the earlier rounds have seen every row
+        if earlier and (not has_validation or earlier.n_rounds == settings.n_estimators):
+            stops_early = False  # the earlier rounds have seen every row, or none is to be added
         seed = self.seed_ if earlier else self._draw_seed()
         with progress_bar(self.verbose) as show:
             report = _reporter(show, settings)
