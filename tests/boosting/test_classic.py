@@ -76,3 +76,9 @@ def test_discrete_boosting_round_by_round(loss, value, slope):
 def test_hinge_losses_are_refused(kind):
     with pytest.raises(ValueError, match="smooth loss"):
         kind("crammer_singer").fit(X, Y)
+
+
+def test_gentle_boosting_refuses_a_model_too_large_to_save():
+    labels = np.tile(np.arange(1500), 2)
+    with pytest.raises(ValueError, match="14,400,000,000 bytes of leaf values"):
+        GentleBoostClassifier().fit(labels[:, None], labels)

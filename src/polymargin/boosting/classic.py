@@ -15,7 +15,7 @@ from polymargin.boosting.sample import Derivatives
 from polymargin.boosting.summary import Summary, sample_size
 from polymargin.boosting.trees import Trees, leaf_dtype, route
 from polymargin.features import Matrix
-from polymargin.limits import MAX_GREEDY_CELLS, check_limit
+from polymargin.limits import MAX_GREEDY_CELLS, MAX_MODEL_BYTES, check_limit
 from polymargin.losses import Loss
 from polymargin.runtime.threads import slices
 
@@ -52,6 +52,7 @@ class LeastSquaresTrees:
             "These algorithms search every column at every split; MarginBoostClassifier does not.",
         )
         self._codes = Codes.of(X, self.bins, self._usable, threads)
+        self.most_leaves = min(int(max_leaves), len(y))
         self._rules = Rules(int(max_leaves), len(self._usable), int(min_samples_leaf))
         columns = Columns.of(self.bins, self._usable)
         self._table = Table.with_entries(self._codes.by_row, len(y), columns)
@@ -104,6 +105,12 @@ def gentle_boost(
     report: Callable[[int], None],
 ) -> Forest:
     """In each round, fit one tree per class to the Newton step in that class's score."""
+    check_limit(
+        4 * n_classes**2 * int(n_rounds) * learner.most_leaves,
+        MAX_MODEL_BYTES,
+        "bytes of leaf values to fit",
+        "Lower n_estimators, or use MarginBoostClassifier, which needs no tree for each class.",
+    )
     builder = ForestBuilder(learner.bins, np.zeros(n_classes, np.float32), n_classes)
     scores, limit = np.zeros((len(learner.y), n_classes)), _LARGEST_RESPONSE * loss.surrogate.scale
     # Centring spreads a tree's output over all classes. Where the loss ignores shifts, the m steps
