@@ -145,3 +145,13 @@ def test_altered_files_with_a_right_checksum_are_refused_or_safe(
         except ValueError:
             n_refused += 1
     assert 0 < n_refused < FUZZ_TRIALS
+
+
+def test_a_subclass_is_refused_before_it_replaces_a_file(tmp_path):
+    class Mine(pm.MarginBoostClassifier):
+        pass
+
+    (path := tmp_path / "model.pm").write_bytes(b"earlier")
+    with pytest.raises(TypeError, match="subclass Mine"):
+        Mine(n_estimators=1).fit([[0.0], [1.0]], [0, 1]).save(path)
+    assert path.read_bytes() == b"earlier"

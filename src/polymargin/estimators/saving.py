@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from polymargin import __version__
+import polymargin
 from polymargin.storage import codec, container
 
 
@@ -19,6 +19,12 @@ def _is_storable(value: Any) -> bool:
 
 def save_estimator(estimator: Any, path: str | os.PathLike[str]) -> None:
     """Write the parameters, and the attributes whose names end in an underscore."""
+    kind = type(estimator)
+    if getattr(polymargin, kind.__name__, None) is not kind:
+        raise TypeError(
+            f"Model files hold no code, so the subclass {kind.__name__} could not be loaded "
+            "from one. Use pickle or joblib."
+        )
     parameters = estimator.get_params(deep=False)
     if isinstance(parameters.get("random_state"), np.random.RandomState):
         parameters["random_state"] = None  # its draws are spent; the model keeps its own seed
@@ -26,8 +32,8 @@ def save_estimator(estimator: Any, path: str | os.PathLike[str]) -> None:
     fitted = {name: value for name, value in vars(estimator).items() if is_fitted_attribute(name)}
     arrays: list[np.ndarray] = []
     document = {
-        "written_by": __version__,
-        "estimator": type(estimator).__name__,
+        "written_by": polymargin.__version__,
+        "estimator": kind.__name__,
         "parameters": {key: codec.encode(parameters[key], arrays, code) for key in parameters},
         "fitted": {key: codec.encode(fitted[key], arrays, code) for key in sorted(fitted)},
     }
