@@ -5,7 +5,8 @@ Numba's own threading layers abort under concurrent callers or after a fork; thi
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import cache
 from itertools import count
 from typing import Any, TypeVar
@@ -14,6 +15,9 @@ from joblib import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# The errors so far of each `run_tasks` call that the running task is part of.
+_enclosing: ContextVar[tuple[list[BaseException], ...]] = ContextVar("enclosing", default=())
 
 
 @cache
@@ -49,29 +53,39 @@ def slices(length: int, size: int) -> list[slice]:
 def run_tasks(task: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """Return `[task(item) for item in items]`, computed on up to `threads` threads.
 
-    The calling thread works too, so nested calls cannot deadlock, and an error or Ctrl-C stops
-    everything after the tasks in hand.
+    The calling thread works too, so nested calls cannot deadlock. An error or Ctrl-C stops
+    everything after the tasks in hand, and stops those too at their next nested call.
     """
+    enclosing = _enclosing.get()
+    for outer_errors in enclosing:
+        if outer_errors:
+            raise outer_errors[0]
     if threads == 1 or len(items) <= 1:
         return [task(item) for item in items]
     results: list[Any] = [None] * len(items)
+    errors: list[BaseException] = []
     tickets = count()
-    stopped = False
 
     def work() -> None:
-        nonlocal stopped
+        token = _enclosing.set((*enclosing, errors))
         try:
-            while not stopped and (index := next(tickets)) < len(items):
+            while not errors and (index := next(tickets)) < len(items):
                 results[index] = task(items[index])
-        except BaseException:
-            stopped = True
+        except BaseException as error:
+            errors.append(error)
             raise
+        finally:
+            _enclosing.reset(token)
 
     helpers = [_pool().submit(work) for _ in range(min(threads, len(items)) - 1)]
     try:
         work()
-    finally:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+    except BaseException as error:  # Ctrl-C can also come while this thread only waits
+        errors.append(error)
+        wait([helper for helper in helpers if not helper.cancel()])
+        errors.clear()  # or the traceback would keep itself, and the rows, alive
+        raise
     return results
