@@ -45,7 +45,7 @@ def frames():
         label = np.where(np.isin(kind, list("adf")), "odd", np.where(x > 0, "high", "low"))
         x[label == "odd"] *= np.where(rng.random((label == "odd").sum()) < 0.2, np.nan, 1)
         parts.append(pd.DataFrame({"kind": pd.Categorical(kind), "x": x, "label": label}))
-    lazy = dd.from_map(parts.__getitem__, range(4), meta=parts[0]).clear_divisions()
+    lazy = dd.from_map(lambda k: parts[k], range(4), meta=parts[0]).clear_divisions()
     lazy["kind"] = lazy["kind"].cat.as_unknown()
     return lazy, pd.concat(parts, ignore_index=True)
 
@@ -97,7 +97,7 @@ def test_merged_codes_still_close_in_on_narrow_classes():
 
 
 def test_mostly_zero_rows():
-    X = sp.random_array((1200, 600), density=0.02, format="csr", rng=0)
+    X = sp.random_array((1200, 600), density=0.02, format="csr", random_state=0)
     y = (X[:, :20].sum(axis=1) > 0).astype(int)
     lazy = spread(sp.csr_matrix(X), y)
     assert error(DaskMarginBoostClassifier(n_estimators=15).fit(*lazy), X, y) < 0.02
@@ -237,5 +237,5 @@ def test_a_killed_worker_stops_the_fit_and_its_checkpoint_resumes(data, client, 
     model.fit(*spread(X, y), checkpoint=path)
     assert not path.exists()
     assert model.traffic_.round_trips < expected.traffic_.round_trips
-    assert_allclose(model.validation_curve_, expected.validation_curve_, rtol=0.02)
-    assert np.mean(model.predict(X) == expected.predict(X)) > 0.97
+    assert_allclose(model.validation_curve_, expected.validation_curve_)
+    assert_allclose(model.margin_vectors(X), expected.margin_vectors(X))

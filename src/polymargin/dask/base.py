@@ -23,7 +23,7 @@ class DaskClassifier(MarginClassifier):
 
     def to_local(self) -> Any:
         """Return the same model as the ordinary estimator, which needs no Dask."""
-        local = self._ordinary()
+        local: Any = self._ordinary()
         vars(local).update((k, v) for k, v in vars(self).items() if k != "traffic_")
         return local
 

@@ -37,7 +37,7 @@ class Merging(NamedTuple):
 
     applies: np.ndarray
     cells_per_tree: int = 128
-    fewest_cells: int = 5
+    fewest_cells: int = 3
     most_cells: int = 32
 
     @classmethod
@@ -108,7 +108,7 @@ def _map_codes(grids: np.ndarray, cell_of: np.ndarray) -> None:
 def _fill_merged(
     histograms: np.ndarray, cell_of: np.ndarray, sample: Sample, leaf: int, candidates: np.ndarray
 ) -> None:
-    """Do what `fill_histograms` does, through a map. Merging afterwards would cost twice as much."""
+    """Do what `fill_histograms` does, through a map from codes to cells."""
     members = sample.order[sample.bounds[leaf, 0] : sample.bounds[leaf, 1]]
     for k in range(len(members)):
         soon = members[np.uint64(min(k + _LOOK_AHEAD, len(members) - 1))]

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import distributed
+import numpy as np
 from distributed.protocol.pickle import dumps
 
 from polymargin.dask.heap import keep_freed_memory
@@ -48,7 +49,7 @@ class _Reply:
     """A pickle whose large arrays lie outside it, so that sending them needs no copy."""
 
     head: bytes
-    buffers: list[Any]
+    buffers: list[np.ndarray]
 
     @classmethod
     def of(cls, result: Any) -> Self:
@@ -56,14 +57,14 @@ class _Reply:
 
         def stays_inside(buffer: pickle.PickleBuffer) -> bool:
             if is_large := buffer.raw().nbytes > _SMALL_BYTES:
-                buffers.append(buffer)
+                buffers.append(np.asarray(buffer.raw()))
             return not is_large
 
         return cls(pickle.dumps(result, 5, buffer_callback=stays_inside), buffers)
 
     @property
     def n_bytes(self) -> int:
-        return len(self.head) + sum(memoryview(buffer).nbytes for buffer in self.buffers)
+        return len(self.head) + sum(buffer.nbytes for buffer in self.buffers)
 
 
 class _Host:
@@ -170,7 +171,8 @@ class Team:
 
     def _await(self, coroutine: Any) -> Any:
         """Wait for a result, but only as long as the scheduler knows every worker of the team."""
-        pending = asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)
+        loop = self.client.loop.asyncio_loop  # type: ignore[union-attr]
+        pending = asyncio.run_coroutine_threadsafe(coroutine, loop)
         try:
             while True:
                 try:
