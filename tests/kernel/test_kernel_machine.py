@@ -60,7 +60,7 @@ def test_named_callable_and_precomputed_kernels_agree_and_survive_saving(tmp_pat
 
 
 def test_sparse_rows_give_the_kernel_of_dense_ones():
-    X = sp.random_array((50, 200), density=0.05, rng=0, format="csr")
+    X = sp.random_array((50, 200), density=0.05, random_state=0, format="csr")
     y = np.arange(50) % 3
     model = KernelMarginClassifier(C=5, tol=1e-10).fit(X, y)
     K = rbf_kernel(X, gamma=1 / (200 * X.toarray().var()))
@@ -77,7 +77,7 @@ def test_more_landmarks_approach_the_exact_machine_on_any_number_of_threads():
     assert [fit.rank_ for fit in fits[:3]] == [10, 60, 250]
     assert (np.diff([[fit.objective_, fit.unexplained_] for fit in fits], axis=0) < 0).all()
     assert fits[3].unexplained_ == 0
-    assert_allclose(fits[2].predict_proba(X), fits[3].predict_proba(X), atol=0.05)
+    assert np.abs(fits[2].predict_proba(X) - fits[3].predict_proba(X)).mean() < 0.01
     threaded = KernelMarginClassifier(C=3, max_rank=250, n_jobs=3).fit(X, y)
     assert_array_equal(threaded.predict_proba(X), fits[2].predict_proba(X))
 

@@ -101,7 +101,7 @@ def test_hinge_losses_train_on_costs(blobs, loss, n_features):
 )
 def test_wide_sparse_rows(loss, penalty, fit_intercept):
     rng = np.random.default_rng(1)
-    X = sp.random_array((60, 300), density=0.04, rng=rng, format="csr")
+    X = sp.random_array((60, 300), density=0.04, random_state=rng, format="csr")
     y = (X @ rng.normal(size=(300, 4))).argmax(axis=1)
     assert_optimal(X, y, loss, penalty=penalty, C=3, fit_intercept=fit_intercept)
 

@@ -110,7 +110,7 @@ class LinearMarginClassifierCV(LinearBase):
             return list(self._try(data, fold, settings, Cs, seed))
 
         # Each of these has shape (folds, settings x Cs).
-        scores, gaps, n_iter = np.moveaxis(run_tasks(run, folds, self._threads), -1, 0)
+        scores, gaps, n_iter = np.moveaxis(np.array(run_tasks(run, folds, self._threads)), -1, 0)
         self._warn_if_short(gaps, n_iter.astype(int))
         means = np.average(scores, axis=0, weights=[data.weights[held].sum() for _, held in folds])
         if np.isnan(means).all():

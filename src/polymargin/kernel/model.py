@@ -55,7 +55,7 @@ class KernelModel:
         def score(block: slice) -> None:
             rows = self.design.transform(X[block])
             if self.kernel.function != "precomputed" and sp.issparse(rows) != is_sparse:
-                rows = sp.csr_array(rows) if is_sparse else rows.toarray()
+                rows = sp.csr_array(rows) if isinstance(rows, np.ndarray) else rows.toarray()
             rows = self.scaling.apply(rows)
             for part in parts:
                 scores[block] += self.kernel(rows, self.landmarks[part]) @ self.coefficients[part]

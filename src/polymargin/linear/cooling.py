@@ -19,61 +19,74 @@ _COLDEST = 1e-13
 _COOLING = 3.0
 _SETTLED = 0.1  # a temperature is done when Newton's decrement is this share of the slack
 _LOST = 10.0  # a warm start whose decrement is this many times the slack needs more heat
-_PATIENCE = 15
+_PATIENCE = 15  # steps at one temperature before a large residual no longer holds up the cooling
+
+
+class _Bracket:
+    """The best point for the hinge loss so far, and the best lower bound on its optimum."""
+
+    def __init__(self, newton: Newton, loss: Loss, C: float, W: np.ndarray) -> None:
+        self.newton, self.hinge, self.C = newton, replace(loss, surrogate=Hinge(loss.margin)), C
+        self.reach = loss.margin / np.sqrt(newton.rows.mean_squares)
+        self.W, self.ceiling, self.floor = W, np.inf, 0.0
+
+    def measure(self, W: np.ndarray) -> tuple[float, float]:
+        """Return the two parts of the gap: the slack, which cooling shrinks, and the residual."""
+        newton = self.newton
+        losses, slack = self.C * newton.rows.total(_losses_and_slack, self.hinge, self.C)
+        objective = losses + newton.penalty.value(W)
+        residual = newton.penalty.residual_gap(W, newton.gradient(), self.reach)
+        self.floor = max(self.floor, objective - slack - residual)
+        if objective <= self.ceiling:
+            self.W, self.ceiling = W, objective
+        return slack, residual
+
+    def report(self, twin: Iterate, is_hinge: bool) -> Iterate:
+        """Bound the gap. The hinge's optimum also lies below that of every coherence twin."""
+        W, objective = (self.W, self.ceiling) if is_hinge else twin[:2]
+        return Iterate(W, objective, max(objective - self.floor, 0.0))
 
 
 def cooling_steps(
     newton: Newton, loss: Loss, C: float, W: np.ndarray, tol: float, max_steps: int
 ) -> Iterator[Iterate]:
     """Yield after each Newton step. For a hinge loss, cool until the gap can fall below `tol`."""
-    rows, penalty, margin = newton.rows, newton.penalty, loss.margin
-    hinge, hottest = replace(loss, surrogate=Hinge(margin)), HOTTEST * margin
-    coldest = loss.surrogate.scale if loss.is_smooth else _COLDEST * margin
-    reach = margin / np.sqrt(rows.mean_squares)
-    is_warm = W[penalty.n_intercepts :].any()
-    temperature = hottest
-    if is_warm:
-        temperature = coldest if loss.is_smooth else margin * np.clip(np.sqrt(tol), 1e-4, HOTTEST)
+    is_hinge, bracket = not loss.is_smooth, _Bracket(newton, loss, C, W)
+    temperature = hottest = HOTTEST * loss.margin
+    coldest = _COLDEST * loss.margin if is_hinge else loss.surrogate.scale
+    if is_warm := bool(W[newton.penalty.n_intercepts :].any()):
+        temperature = loss.margin * np.clip(np.sqrt(tol), 1e-4, HOTTEST) if is_hinge else coldest
     previous, slack = None, np.inf
-    best, floor = Iterate(W, np.inf, np.inf), 0.0  # the optimum lies between these
 
-    while max_steps > 0:
-        is_target = loss.is_smooth and temperature <= coldest
-        start, is_lost = W, False
-        for count, iterate in enumerate(newton.steps(loss.smoothed(temperature), C, start), 1):
+    while True:
+        is_target = is_cold_enough = temperature <= coldest
+        is_lost = False
+        for count, iterate in enumerate(newton.steps(loss.smoothed(temperature), C, W), 1):
             W, gain, max_steps = iterate.W, iterate.gap, max_steps - 1
             newton.accuracy /= min(count, _PATIENCE) ** 2  # the slower it goes, the more care
-            may_be_lost = is_warm and count == 1 and temperature < hottest
-            if not (may_be_lost or max_steps == 0 or gain <= _SETTLED * slack):
-                yield iterate if is_target else iterate._replace(gap=iterate.objective)
-                continue
-            losses, slack = C * rows.total(_losses_and_slack, hinge, C)
-            objective = losses + penalty.value(W)
-            residual = penalty.residual_gap(W, newton.gradient(), reach)
-            # The hinge's optimum also lies below that of every coherence twin.
-            floor = max(floor, objective - slack - residual)
-            if objective <= best.objective:
-                best = Iterate(W, objective, objective)
-            reported = iterate if loss.is_smooth else best
-            yield (
-                iterate if is_target else reported._replace(gap=max(reported.objective - floor, 0))
-            )
-            is_lost = may_be_lost and gain > _LOST * slack
-            is_cold_enough = is_target if loss.is_smooth else slack <= 0.7 * tol * objective
-            is_settled = gain <= _SETTLED * slack and (
-                residual <= _LOST * slack or count > _PATIENCE
-            )
+            is_first = is_warm and count == 1
+            # Measuring costs half a step, so it waits until it can decide something.
+            if is_first or not max_steps or gain <= _SETTLED * max(slack, tol * iterate.objective):
+                slack, residual = bracket.measure(W)
+            else:
+                residual = np.inf
+            yield iterate if is_target and not is_hinge else bracket.report(iterate, is_hinge)
+
+            is_lost = is_first and temperature < hottest and gain > _LOST * slack
+            is_cold_enough = is_target or (is_hinge and slack <= 0.7 * tol * bracket.ceiling)
+            is_balanced = residual <= _LOST * slack or count > _PATIENCE
+            is_settled = gain <= _SETTLED * slack and is_balanced
             if is_lost or (is_settled and not is_cold_enough):
                 break
         if is_lost:
             temperature = min(temperature * _COOLING**2, hottest)
-            continue
-        if temperature <= coldest:
+        elif is_cold_enough:
             return
-        temperature, is_warm = max(temperature / _COOLING, coldest), False
-        # The minimisers approach their limit nearly in a straight line.
-        ahead = W if previous is None else W + (W - previous) / _COOLING
-        W, previous, slack = penalty.stopped_at_zero(W, ahead), W, slack / _COOLING
+        else:
+            temperature, is_warm = max(temperature / _COOLING, coldest), False
+            # The minimisers approach their limit nearly in a straight line.
+            ahead = W if previous is None else W + (W - previous) / _COOLING
+            W, previous, slack = newton.penalty.stopped_at_zero(W, ahead), W, slack / _COOLING
 
 
 def _losses_and_slack(shard: Shard, hinge: Loss, C: float) -> np.ndarray:

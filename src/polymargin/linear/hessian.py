@@ -24,7 +24,7 @@ class Hessian(ABC):
     """A symmetric operator on arrays shaped like W, with `damping` added to its diagonal."""
 
     diagonal: np.ndarray
-    n_products = 0
+    n_products = 0  # how many went through the rows, or would have
 
     @abstractmethod
     def times(self, V: np.ndarray) -> np.ndarray:
@@ -45,22 +45,23 @@ def hessian_of(
     coupled: bool,
     damping: np.ndarray,
     expected_products: int,
+    thinning: float,
 ) -> Hessian:
     """Return the cheaper form of the Hessian on `features`, at the rows' current point."""
     n_features, n_classes = shape
-    n_values, n_diagonal, n_entries = rows.total(Shard.focus, features)
+    n_values, n_diagonal, n_entries = rows.total(Shard.focus, features, thinning)
     size = n_features * n_classes
     n_terms = (n_entries - n_diagonal) / 2 if coupled else n_diagonal
-    full_cost = n_terms * (n_features + 16) ** 2 + size**3 / 3
+    full_cost = n_terms * (n_features + 16) ** 2 + size**3 / 8
     product_cost = 4 * n_values * (n_classes + 8) + _CALL_COST
     if size <= _MAX_FULL_SIZE and full_cost <= expected_products * product_cost:
         hessian: Hessian = FullHessian(rows, shape, coupled, damping)
-        hessian.n_products = int(0.8 * expected_products)
+        hessian.n_products = int(0.8 * expected_products)  # so that products get another try
         return hessian
+    # The blocks cost the cube of their size, and may cost about as much as the products.
     n_heavy = min(np.cbrt(n_values * expected_products / 16), np.sqrt(_MAX_BLOCK_CELLS / n_classes))
-    return ImplicitHessian(
-        rows, damping, n_features if n_features < 1.5 * n_heavy else int(n_heavy) + 1
-    )
+    takes_all = n_features < 1.5 * n_heavy
+    return ImplicitHessian(rows, damping, n_features if takes_all else int(n_heavy) + 1)
 
 
 class FullHessian(Hessian):

@@ -14,12 +14,13 @@ from polymargin.linear.rows import LocalRows, Rows
 from polymargin.linear.shard import Shard
 from polymargin.losses import Loss
 
+# Damping is curvature added to every coefficient, as a share of the objective per squared score.
 _LEAST_DAMPING, _TRUSTED_DAMPING, _FIRST_DAMPING = 1e-12, 1e-9, 1e-5
-_MAX_BLIND_STEPS = 3
-_FINE, _ROUGH = 0.1, 0.5  # the share of its gain that a step may forgo, near and far from the end
+_MAX_BLIND_STEPS = 3  # steps whose gain is lost in rounding
+_ROUGH, _FINE, _CAREFUL = 0.5, 0.1, 0.01  # the share of its gain that a step may forgo
+_ROUNDING = 1e-14
 _MAX_BACKTRACKS = 12
 _USUAL_PRODUCTS = 15
-_FEW_COEFFICIENTS = 200  # up to here, whole Hessians are cheaper than sweeps and more exact
 
 
 class Iterate(NamedTuple):
@@ -37,6 +38,7 @@ class Newton:
     rows: Rows
     penalty: Penalty
     negligible: float = 0.0  # a share of the objective that is not worth another sweep
+    sweeps_from: int = 200  # with fewer coefficients, whole Hessians beat coordinate descent
     damping: float = _LEAST_DAMPING
     expected_products: int = _USUAL_PRODUCTS
     accuracy: float = _FINE
@@ -50,26 +52,15 @@ class Newton:
         objective, n_blind = self._move_to(W, loss, C), 0
         while n_blind < _MAX_BLIND_STEPS:
             V, gain = self._model_minimum(W, objective)
-            # The gradient can still fall when the objective no longer shows it.
-            rounding = 1e-14 * objective
-            n_blind += not gain > rounding
-            length, trial = 1.0, V
-            for _ in range(_MAX_BACKTRACKS):
-                reached = self._move_to(trial, loss, C)
-                if reached <= objective - 1e-2 * length * gain + rounding:
-                    break
-                # The minimum of the parabola through both values, with the model's first slope.
-                excess = reached - objective + 2 * gain * length
-                length *= min(max(0.1, gain * length / excess), 0.5)
-                trial = W + length * (V - W)
-            else:
-                length, trial, reached = 1e-4, W, self._move_to(W, loss, C)
-                n_blind += self.damping > 1
+            length, trial, reached = self._line_search(loss, C, Iterate(W, objective, gain), V)
+            n_blind += not gain > _ROUNDING * objective or (trial is W and self.damping > 1)
             gap = max(gain, objective - reached, 0.0)
             if self.damping > _TRUSTED_DAMPING:  # a damped model promises too little
                 gap = max(gap, min(objective, gap * self.damping / _TRUSTED_DAMPING))
             self._adapt_damping(length)
             self.accuracy = _ROUGH if gain > 0.2 * reached else _FINE
+            if length < 1 and gain < 1e-2 * reached:  # so near the end, blame the approximations
+                self.accuracy = _CAREFUL
             W, objective = trial, reached
             yield Iterate(W, objective, gap)
 
@@ -78,6 +69,22 @@ class Newton:
         if self._gradient is None:
             self._gradient = self.rows.total(Shard.gradient)
         return self._gradient
+
+    def _line_search(
+        self, loss: Loss, C: float, start: Iterate, V: np.ndarray
+    ) -> tuple[float, np.ndarray, float]:
+        """Move toward V, and return the share of the way, the point and its objective."""
+        (W, objective, gain), length, trial = start, 1.0, V
+        for _ in range(_MAX_BACKTRACKS):
+            reached = self._move_to(trial, loss, C)
+            # The gradient can still fall when rounding hides the objective's fall.
+            if reached <= (1 + _ROUNDING) * objective - 1e-2 * length * gain:
+                return length, trial, reached
+            # The minimum of the parabola through both values, with the model's first slope.
+            excess = reached - objective + 2 * gain * length
+            length *= min(max(0.1, gain * length / excess), 0.5)
+            trial = W + length * (V - W)
+        return 1e-4, W, self._move_to(W, loss, C)
 
     def _adapt_damping(self, length: float) -> None:
         """Levenberg and Marquardt's rule, for directions in which no row has curvature yet."""
@@ -101,7 +108,7 @@ class Newton:
             return W + step, gain
 
         start = W
-        if penalty.is_separable and isinstance(rows, LocalRows) and W.size > _FEW_COEFFICIENTS:
+        if penalty.is_separable and isinstance(rows, LocalRows) and W.size > self.sweeps_from:
             start, gain, has_levelled = coordinates.descend(
                 rows, W, gradient, penalty, damping, self.accuracy, self.negligible * objective
             )
@@ -122,4 +129,7 @@ class Newton:
         self, features: np.ndarray | None, shape: tuple[int, int], damping: np.ndarray
     ) -> Hessian:
         coupled = not self.penalty.constrained
-        return hessian_of(self.rows, features, shape, coupled, damping, self.expected_products)
+        thinning = 3 * min(self.accuracy, _FINE)
+        return hessian_of(
+            self.rows, features, shape, coupled, damping, self.expected_products, thinning
+        )

@@ -38,13 +38,8 @@ def first_useful_C(rows: LocalRows, loss: Loss, penalty: Penalty, n_classes: int
     smooth = loss if loss.is_smooth else loss.smoothed(loss.margin)
     W = np.zeros((rows.X.shape[1], n_classes))
     if penalty.n_intercepts:
-        ones = LocalRows(
-            np.ones((n_classes, 1)),
-            np.arange(n_classes),
-            np.bincount(rows.y, rows.weights, n_classes),
-            n_classes,
-            1,
-        )
+        totals = np.bincount(rows.y, rows.weights, n_classes)
+        ones = LocalRows(np.ones((n_classes, 1)), np.arange(n_classes), totals, n_classes, 1)
         intercept_only = Solver(ones, smooth, replace(penalty, l1_ratio=0), 1e-12, 100)
         W[:1] = intercept_only.solve(1.0, W[:1]).W
     rows.total(Shard.move_to, W, smooth, 1.0)

@@ -15,7 +15,7 @@ class Face(NamedTuple):
     free: np.ndarray | None  # (d, m): the coefficients that may move, if not all
     tied: np.ndarray  # (d,): the features whose steps must sum to zero
     gradient: np.ndarray
-    curvature: np.ndarray  # (d, 1): a feature's Hessian is curvature I - radial radial'
+    curvature: np.ndarray  # (d, 1 or m): a feature's Hessian is diag(curvature) - radial radial'
     radial: np.ndarray | None
 
     def project(self, V: np.ndarray) -> np.ndarray:
@@ -97,7 +97,11 @@ class Penalty:
         return float((moves * (slopes - l2 * moves / 2)).sum())
 
     def face(self, W: np.ndarray, caution: float = 0.0) -> Face:
-        """Describe the penalty around W."""
+        """Describe the penalty around W.
+
+        `caution`, up to 1, adds that share of the curvature of the parabola that touches |W|_1
+        from above. Small coefficients then take small steps, so fewer overshoot zero.
+        """
         is_penalised = self._is_penalised(len(W))
         l1, l2 = self.l1_ratio * is_penalised, (1 - self.l1_ratio) * is_penalised
         tied = np.ones(len(W), bool)
@@ -108,23 +112,13 @@ class Penalty:
             free = np.broadcast_to((norms > 0) | ~is_penalised, W.shape)
             norms[norms == 0] = np.inf
             curvature = l2 + l1 / norms
-            return Face(
-                free,
-                tied,
-                curvature * W,
-                curvature,
-                np.sqrt((1 - caution) * l1 / norms) * (W / norms),
-            )
+            radial = np.sqrt((1 - caution) * l1 / norms) * (W / norms)
+            return Face(free, tied, curvature * W, curvature, radial)
         free = (W != 0) | ~is_penalised
         # The loss has no curvature along a common shift; `best_shifted` sees to that direction.
         tied = tied if self.constrained else free.all(axis=1)
-        return Face(
-            free,
-            tied,
-            l1 * np.sign(W) + l2 * W,
-            l2 + caution * l1 / np.where(W, np.abs(W), np.inf),
-            None,
-        )
+        curvature = l2 + caution * l1 / np.where(W, np.abs(W), np.inf)
+        return Face(free, tied, l1 * np.sign(W) + l2 * W, curvature, None)
 
     def stopped_at_zero(self, W: np.ndarray, V: np.ndarray) -> np.ndarray:
         """Return V with zeros wherever W has one, or the way from W passes through one."""

@@ -61,7 +61,7 @@ class PenalisedModel:
     gradient: np.ndarray
     hessian: Hessian
     penalty: Penalty
-    caution: float = 1e-2
+    caution: float = 1e-2  # see `Penalty.face`; it rises when a Newton step fails
     stiffness: float = 1.0  # by how much H has been seen to exceed its diagonal
 
     def minimise(self, start: np.ndarray, accuracy: float) -> tuple[np.ndarray, float]:
@@ -110,7 +110,7 @@ class PenalisedModel:
         best = point = start
         for _ in range(_MAX_CORRECTIONS):
             face = self.penalty.face(point.V, self.caution)
-            if not face.free.any():
+            if face.free is not None and not face.free.any():
                 break
             step = conjugate_gradients(self.hessian, face, point.gradient, accuracy)[0]
             point, has_crossed = self._stopping_at_zero(point.V, step)
@@ -122,7 +122,7 @@ class PenalisedModel:
 
     def _stopping_at_zero(self, V: np.ndarray, step: np.ndarray) -> tuple[_Point, bool]:
         stopped = self.penalty.stopped_at_zero(V, V + step)
-        has_crossed = np.count_nonzero(stopped) < np.count_nonzero(V)
+        has_crossed = bool(np.count_nonzero(stopped) < np.count_nonzero(V))
         if self.penalty.is_separable:
             stopped = self.penalty.best_shifted(stopped)
         return self._at(stopped), has_crossed

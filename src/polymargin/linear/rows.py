@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polymargin.features import Matrix
-from polymargin.linear.lines import Lines, lines_of
+from polymargin.linear.lines import Lines, lines_of, transposed
 from polymargin.linear.shard import Shard
 from polymargin.runtime.threads import run_tasks, slices
 
@@ -79,8 +79,7 @@ class LocalRows(Rows):
     @cached_property
     def columns(self) -> Lines:
         """The rows of X'."""
-        is_dense = isinstance(self.X, np.ndarray)
-        return lines_of(np.ascontiguousarray(self.X.T) if is_dense else self.X.T.tocsr())
+        return lines_of(transposed(self.X))
 
 
 def _view(X: Matrix, rows: slice) -> Matrix:

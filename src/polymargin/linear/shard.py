@@ -12,12 +12,11 @@ from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel
 
 _NEGLIGIBLE = 1e-4  # of the mean curvature in the class that has least
-_THINNING = 0.3
 _FEW_SCORES = 2**13  # up to here, nothing is neglected
 
 
 def _dense(X: Matrix) -> np.ndarray:
-    return np.ascontiguousarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)
+    return X if isinstance(X, np.ndarray) else X.toarray()
 
 
 def _columns_of(X: Matrix, features: np.ndarray) -> Matrix:
@@ -65,26 +64,25 @@ class Shard:
         """Return the gradient in W."""
         return times(self._columns, self.expansion.gradient)
 
-    def focus(self, features: np.ndarray | None) -> np.ndarray:
-        """Keep to some features, and to rows with curvature.
+    def focus(self, features: np.ndarray | None, thinning: float = 0.0) -> np.ndarray:
+        """Keep to some features; sample the rows with under `thinning` x the mean curvature.
 
-        Returns the number of values left, and of the Hessians' entries that matter.
+        Returns the number of values left, then of the entries that matter on the diagonals of the
+        rows' Hessians and in the whole of them.
         """
         X, factors, curvatures = self.X, self.expansion[2:], self._all_curvatures
         _diagonals(*factors, curvatures)
-        self._totals = np.ones(len(curvatures)) @ curvatures
-        is_small = curvatures.size <= _FEW_SCORES
-        self._least = 0.0 if is_small else _NEGLIGIBLE * self._totals.min() / len(curvatures)
-        if not is_small:
-            kept, boosts = _thinned(
-                row_sums(curvatures), _THINNING * self._totals.sum() / len(self.y)
-            )
+        self._least = 0.0
+        if curvatures.size > _FEW_SCORES:
+            means = np.ones(len(curvatures)) @ curvatures / len(curvatures)
+            self._least = _NEGLIGIBLE * means.min()
+            kept, boosts = _thinned(row_sums(curvatures), thinning * means.sum())
             # A copy must save more than it costs, and a sparse one has to be transposed too.
             if len(kept) < (0.7 if isinstance(X, np.ndarray) else 0.3) * len(self.y):
                 diagonal, left, right = (factor[kept] for factor in factors)
                 X, curvatures = X[kept], boosts * curvatures[kept]
                 factors = boosts * diagonal, boosts * left, right
-        counts = (curvatures > self._least).astype(np.float32) @ np.ones(len(self._totals), "f4")
+        counts = (curvatures > self._least).astype(np.float32) @ np.ones(curvatures.shape[1], "f4")
         self._X = X if features is None else _columns_of(X, features)
         self._X_columns = self._columns if self._X is self.X else transposed(self._X)
         self._factors, self._curvatures = factors, curvatures
@@ -111,18 +109,17 @@ class Shard:
         picks = np.zeros((len(totals), 1 + int(samples_per_row * len(self.y))), np.intp)
         _sample_evenly(self._curvatures, totals / picks.shape[1], picks)
         X = self._X if len(features) == self._X.shape[1] else _columns_of(self._X, features)
-        samples = X[picks.ravel()]
-        samples = samples if isinstance(samples, np.ndarray) else samples.toarray()
-        samples = samples.reshape(*picks.shape, -1)
+        samples = _dense(X[picks.ravel()]).reshape(*picks.shape, -1)
         return samples.mT @ samples * (totals / picks.shape[1])[:, None, None]
 
     def pair_blocks(self, coupled: bool) -> np.ndarray:
         """Return the Hessian's (d, d) blocks: those above the diagonal if `coupled`, else on it."""
-        n_classes, n_features = len(self._totals), self._X.shape[1]
+        n_classes, n_features = self.scores.shape[1], self._X.shape[1]
         n_blocks = n_classes * (n_classes - 1) // 2 if coupled else n_classes
         blocks = np.zeros((n_blocks, n_features, n_features))
         _, left, right = self._factors
-        _fill_blocks(_dense(self._X), self._curvatures, left, right, self._least, coupled, blocks)
+        X = np.ascontiguousarray(_dense(self._X), np.float64)
+        _fill_blocks(X, self._curvatures, left, right, self._least, coupled, blocks)
         return blocks
 
 

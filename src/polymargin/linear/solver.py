@@ -61,13 +61,7 @@ class Solver:
             and loss.surrogate.temperature < HOTTEST / 4 * loss.margin
         )
         if loss.is_smooth and not is_cold:
-            if (
-                isinstance(rows, LocalRows)
-                and len(rows.y) >= _TALL * max(W.size, 400)
-                and not W.any()
-            ):
-                rough = replace(self, rows=rows.sample(_STRIDE), tol=0.1, report=None)
-                W = rough.solve(C / 4, W).W  # a smaller C, since fewer rows overfit more
+            W = self._head_start(C, W)
             yield from Newton(rows, self.penalty, self.tol / 10).steps(loss, C, W)
             return
 
@@ -84,6 +78,14 @@ class Solver:
                     break  # it has stalled, as it does on correlated or badly scaled features
             if gaps[-1] < 0.1:
                 W = iterate.W
-        yield from cooling_steps(
-            Newton(rows, self.penalty), loss, C, W, self.tol, self.max_iter - len(gaps)
-        )
+        # At low temperatures few rows have curvature, which makes whole Hessians cheaper still.
+        newton = Newton(rows, self.penalty, sweeps_from=_FEW_COEFFICIENTS)
+        yield from cooling_steps(newton, loss, C, W, self.tol, self.max_iter - len(gaps))
+
+    def _head_start(self, C: float, W: np.ndarray) -> np.ndarray:
+        """Replace a cold start on tall data by a rough solution on a sample."""
+        rows = self.rows
+        if not isinstance(rows, LocalRows) or len(rows.y) < _TALL * max(W.size, 400) or W.any():
+            return W
+        rough = replace(self, rows=rows.sample(_STRIDE), tol=0.1, report=None)
+        return rough.solve(C / 4, W).W  # a smaller C, since fewer rows overfit more
