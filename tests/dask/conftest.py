@@ -1,5 +1,4 @@
 import os
-from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -8,20 +7,19 @@ from distributed import Client, LocalCluster
 from sklearn.datasets import make_classification
 
 
-@contextmanager
-def local_client(n_workers):
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with (
-        mock.patch.dict(os.environ),  # Dask sets thread limits for the workers in this process too
-        LocalCluster(n_workers=n_workers, **options) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
-
-
 @pytest.fixture(scope="module")
 def shared_client():
-    with local_client(2) as client:
+    with (
+        mock.patch.dict(os.environ),  # Dask sets thread limits for the workers in this process too
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # for Dask's health routes
+        ) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import signal
+import time
 from unittest import mock
 
 import dask
@@ -169,6 +170,13 @@ def test_predictions_are_lazy(data):
     assert model.score(*spread(X, y > 1)) == model.score(X, y > 1)
 
 
+def test_calls_can_go_through_the_scheduler(data, client, monkeypatch):
+    rows = spread(*data[:2])
+    direct = DaskMarginBoostClassifier(n_estimators=2).fit(*rows)
+    monkeypatch.setattr(client, "direct_to_workers", False)
+    assert_array_equal(clone(direct).fit(*rows).model_.values, direct.model_.values)
+
+
 def test_mistakes_get_clear_errors(data):
     X, y = spread(*data[:2])
     model = DaskMarginBoostClassifier()
@@ -231,7 +239,10 @@ def test_a_killed_worker_stops_the_fit_and_its_checkpoint_resumes(data, client, 
         model.fit(*spread(X, y), checkpoint=path, checkpoint_interval=0)
     assert not hasattr(model, "model_")
 
-    client.wait_for_workers(2, timeout=60)
+    for _ in range(600):  # the scheduler may still list the dead worker
+        if len(client.nthreads().keys() - {address}) == 2:
+            break
+        time.sleep(0.1)
     with pytest.raises(ValueError, match="not a checkpoint of a fit with these data"):
         model.fit(*spread(X + 1, y), checkpoint=path)
     model.fit(*spread(X, y), checkpoint=path)
