@@ -66,7 +66,7 @@ class KernelMarginClassifier(ConvexClassifier):
         temperature: float = 1.0,
         margin: float = 1.0,
         standardize: bool = False,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         max_iter: int = 1000,
         class_weight: Any = None,
         cost_matrix: Any = None,

@@ -88,7 +88,7 @@ def tune(
             break
     if with_gamma:  # more rows can resolve finer detail, up to what the landmarks can express
         kernel = replace(
-            kernel, gamma=kernel.gamma * np.clip(n_distinct / PILOT_ROWS, 1, 20) ** 0.15
+            kernel, gamma=kernel.gamma * np.clip(n_distinct / PILOT_ROWS, 1, 20) ** 0.25
         )
     return kernel, float(Cs[k])
 

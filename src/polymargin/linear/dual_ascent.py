@@ -22,8 +22,9 @@ from polymargin.runtime.jit import kernel
 from polymargin.runtime.threads import run_tasks, slices
 
 _PRODUCTS_PER_CALL = 2**28  # keeps each call of the kernel short
-_MAX_PASSES = 4
-_VISITS_PER_ROW = 1.5  # in one round, between two measures of the gap
+_MAX_PASSES = 200
+# Between two measures of the gap. Slow problems get longer rounds, on the few rows that matter.
+_FIRST_VISITS, _MORE_VISITS, _MOST_VISITS = 1.0, 1.1, 20.0  # for each training row
 _INTERCEPT_SHARE = 0.1  # of the mean squared norm: the square of its constant feature
 
 
@@ -61,6 +62,7 @@ def ascent_steps(
         gaps[block] = losses - np.einsum("ij,ij->i", duals[block], scores)
         return weights[block] @ losses
 
+    visits_per_row = _FIRST_VISITS
     while True:
         # Shrinking: a row with no gap of its own is at its optimum for now.
         active, n_visits = np.flatnonzero(gaps > 1e-14), 0
@@ -72,8 +74,9 @@ def ascent_steps(
                 imbalance = weights @ duals
                 unpadded[0] -= pace * (imbalance - imbalance.mean())
             active, n_visits = np.flatnonzero(moved), n_visits + len(order)
-            if n_visits > _VISITS_PER_ROW * len(weights):
+            if n_visits > visits_per_row * len(weights) or not len(active):
                 break
+        visits_per_row = min(_MORE_VISITS * visits_per_row, _MOST_VISITS)
         W = centred(unpadded.astype(np.float64))
         objective = sum(run_tasks(measure, range(len(rows.shards)), rows.threads))
         gap = weights @ gaps

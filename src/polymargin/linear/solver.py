@@ -15,7 +15,7 @@ from polymargin.linear.rows import LocalRows, Rows
 from polymargin.losses import Coherence, Loss
 
 _FEW_COEFFICIENTS = 1000  # up to here, Newton's method beats dual ascent
-_ROUNDS_TO_HALVE = 12
+_ROUNDS_TO_HALVE = 20
 _TALL, _STRIDE = 24, 8  # with so many rows per coefficient, the first steps use only a sample
 
 
