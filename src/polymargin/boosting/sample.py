@@ -11,7 +11,7 @@ from polymargin.boosting.trees import IN_SET, in_set, is_moved
 from polymargin.runtime import simd
 from polymargin.runtime.jit import subkernel
 
-_LOOK_AHEAD = 12  # members; a deep leaf's rows are too scattered for the processor to foresee
+LOOK_AHEAD = 12  # members; a deep leaf's rows are too scattered for the processor to foresee
 
 
 class Derivatives(NamedTuple):
@@ -58,7 +58,7 @@ def draw(sample: Sample, derivatives: Derivatives, cutoff: float, key: int) -> N
         sample.rows[np.uint64(size)] = row
         size = min(size + (importances[row] > cutoff * uniform(row_key, row)), capacity)
     for member in range(size):
-        row, soon = sample.rows[member], sample.rows[np.uint64(min(member + _LOOK_AHEAD, size - 1))]
+        row, soon = sample.rows[member], sample.rows[np.uint64(min(member + LOOK_AHEAD, size - 1))]
         simd.prefetch(derivatives.gradients, (soon, 0))
         simd.prefetch(derivatives.curvatures, (soon, 0))
         weight = max(cutoff / importances[row], 1.0)
@@ -73,7 +73,7 @@ def gather_codes(sample: Sample, codes: np.ndarray, sources: np.ndarray) -> None
     """Copy the members' codes in the columns `sources` to `sample.codes`, which fits the cache."""
     size = sample.bounds[0, 1]
     for member in range(size):
-        simd.prefetch(codes, (sample.rows[np.uint64(min(member + _LOOK_AHEAD, size - 1))], 0))
+        simd.prefetch(codes, (sample.rows[np.uint64(min(member + LOOK_AHEAD, size - 1))], 0))
         row, copy = codes[sample.rows[member]], sample.codes[member]
         for column in range(len(sources)):
             copy[column] = row[sources[column]]
@@ -96,7 +96,7 @@ def fill_histograms(
         offsets[slot] = n_cells
         n_cells += n_codes[candidates[slot]]
     for k in range(len(members)):
-        soon = members[np.uint64(min(k + _LOOK_AHEAD, len(members) - 1))]
+        soon = members[np.uint64(min(k + LOOK_AHEAD, len(members) - 1))]
         simd.prefetch(sample.cells, (soon, 0))
         simd.prefetch(sample.codes, (soon, 0))
         row, cell = sample.codes[members[k]], simd.load(sample.cells, (members[k], 0))

@@ -16,7 +16,7 @@ from polymargin.boosting.entries import fill_from_entries
 from polymargin.boosting.grower import Job
 from polymargin.boosting.growth import Columns, Growth, Rules, plant, split_best_leaves
 from polymargin.boosting.randomness import uniform
-from polymargin.boosting.sample import _LOOK_AHEAD, Sample
+from polymargin.boosting.sample import LOOK_AHEAD, Sample
 from polymargin.boosting.shard import Plan
 from polymargin.boosting.splitting import Scratch, make_offer
 from polymargin.runtime import simd
@@ -111,7 +111,7 @@ def _fill_merged(
     """Do what `fill_histograms` does, through a map from codes to cells."""
     members = sample.order[sample.bounds[leaf, 0] : sample.bounds[leaf, 1]]
     for k in range(len(members)):
-        soon = members[np.uint64(min(k + _LOOK_AHEAD, len(members) - 1))]
+        soon = members[np.uint64(min(k + LOOK_AHEAD, len(members) - 1))]
         simd.prefetch(sample.cells, (soon, 0))
         simd.prefetch(sample.codes, (soon, 0))
         row, cell = sample.codes[members[k]], simd.load(sample.cells, (members[k], 0))
