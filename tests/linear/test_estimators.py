@@ -1,3 +1,5 @@
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,3 +143,16 @@ def test_cross_validation_takes_scorers_groups_and_hinge_losses(blobs):
 def test_bad_grids_are_named(blobs, settings, message):
     with pytest.raises(ValueError, match=message):
         LinearMarginClassifierCV(**settings).fit(*blobs())
+
+
+def test_an_interrupt_in_one_fold_stops_the_others(blobs):
+    calls = count()
+
+    def interrupting(estimator, X, y):
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+        return 0.0
+
+    with pytest.raises(KeyboardInterrupt):
+        LinearMarginClassifierCV(Cs=2000, scoring=interrupting, n_jobs=2).fit(*blobs())
+    assert next(calls) < 1000

@@ -1,9 +1,11 @@
 """A linear machine whose C, and perhaps temperature and `l1_ratio`, are cross-validated."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from itertools import product
 from numbers import Integral
+from threading import Event
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -106,11 +108,8 @@ class LinearMarginClassifierCV(LinearBase):
         problem = self._problem(data, self._threads)
         Cs = self._grid(self.Cs, problem, settings)
 
-        def run(fold: Fold) -> list[Any]:
-            return list(self._try(data, fold, settings, Cs, seed))
-
         # Each of these has shape (folds, settings x Cs).
-        scores, gaps, n_iter = np.moveaxis(np.array(run_tasks(run, folds, self._threads)), -1, 0)
+        scores, gaps, n_iter = np.moveaxis(self._try_folds(data, folds, settings, Cs, seed), -1, 0)
         self._warn_if_short(gaps, n_iter.astype(int))
         means = np.average(scores, axis=0, weights=[data.weights[held].sum() for _, held in folds])
         if np.isnan(means).all():
@@ -174,26 +173,44 @@ class LinearMarginClassifierCV(LinearBase):
             raise ValueError("cv leaves no rows to hold out; some class needs two rows or more.")
         return folds
 
-    def _try(
+    def _try_folds(
         self,
         data: TrainingSet,
-        fold: Fold,
+        folds: list[Fold],
         settings: list[tuple[Loss, Penalty]],
         Cs: np.ndarray,
         seed: int,
-    ) -> Iterator[tuple[float, float, int]]:
-        """Yield the held-out score, the gap and the iterations for each setting and C."""
-        train, held = fold
-        problem = self._problem(data, 1, train)
-        held_out = data.X[held], data.y[held], data.weights[held]
-        for loss, penalty in settings:
-            solver, task = (
-                self._solver(problem.rows, loss, penalty, seed),
-                replace(data.task, loss=loss),
-            )
-            for solution in follow(solver, Cs, problem.shape):
-                score = self._score(task, problem.model(solution.W), *held_out)
-                yield score, solution.gap, solution.n_iter
+    ) -> np.ndarray:
+        """Return the held-out score, the gap and the iterations for each fold, setting and C."""
+        has_ended = Event()  # a fold is a long task, so Ctrl-C must reach inside the other threads
+
+        def check(_: Solution) -> None:
+            if has_ended.is_set():
+                raise CancelledError
+
+        def candidates(train: np.ndarray, held: np.ndarray) -> Iterator[tuple[float, float, int]]:
+            problem = self._problem(data, 1, train)
+            held_out = data.X[held], data.y[held], data.weights[held]
+            for loss, penalty in settings:
+                solver = replace(self._solver(problem.rows, loss, penalty, seed), report=check)
+                task = replace(data.task, loss=loss)
+                for solution in follow(solver, Cs, problem.shape):
+                    score = self._score(task, problem.model(solution.W), *held_out)
+                    yield score, solution.gap, solution.n_iter
+
+        def run(fold: Fold) -> list[Any]:
+            try:
+                return list(candidates(*fold))
+            except CancelledError:
+                return []
+            except BaseException:
+                has_ended.set()
+                raise
+
+        try:
+            return np.array(run_tasks(run, folds, self._threads))
+        finally:
+            has_ended.set()
 
     def _score(
         self, task: Task, model: LinearModel, X: Matrix, y: np.ndarray, weights: np.ndarray
