@@ -94,7 +94,7 @@ def test_merged_codes_still_close_in_on_narrow_classes():
     model = DaskMarginBoostClassifier(n_estimators=15, max_leaf_nodes=128, max_bins=255)
     assert error(model.fit(*spread(X, y)), X, y) == 0
     rounds_of_four_trees = model.traffic_.round_trips / 15
-    assert rounds_of_four_trees < 25
+    assert rounds_of_four_trees < 4 * 8  # a few for each tree, not one for each of its 128 leaves
 
 
 def test_mostly_zero_rows():

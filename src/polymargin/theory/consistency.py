@@ -64,7 +64,7 @@ def is_consistent(loss: str | Loss, probabilities: ArrayLike) -> np.ndarray:
     points, positions = np.unique(falling, axis=0, return_inverse=True)
     parts = slices(len(points), _CELLS_AT_ONCE // points.shape[1] ** 2 + 1)
     scores = np.concatenate([_risk(objective, points[part]).minimisers for part in parts])
-    consistent = (_is_top(scores, objective) <= _is_likeliest(points)).all(axis=1)
+    consistent = np.asarray((_is_top(scores, objective) <= _is_likeliest(points)).all(axis=1))
     return consistent[positions.reshape(np.shape(probabilities)[:-1])]
 
 
