@@ -7,7 +7,7 @@ import numpy as np
 
 from polymargin.cli.console import announcing_compilation, note
 from polymargin.cli.learners import Choice
-from polymargin.estimators.targets import distinct_labels, encode_labels
+from polymargin.estimators.targets import deal_folds, distinct_labels, encode_labels
 from polymargin.tables.costs import read_costs
 from polymargin.tables.dataset import Dataset
 from polymargin.tables.options import ReadOptions, Roles
@@ -37,13 +37,9 @@ def fit_showing_progress(estimator: Any, progress: bool, *data: Any, **options: 
 
 
 def assign_folds(labels: np.ndarray, n_folds: int) -> np.ndarray:
-    """Deal out each class's rows in a seeded order. A lone row gets -1: it always trains."""
+    """Give each row a fold, in a seeded order."""
     y = encode_labels(labels, distinct_labels(labels))
-    order = np.random.default_rng(0).permutation(np.flatnonzero(np.bincount(y)[y] > 1))
-    order = order[np.argsort(y[order], kind="stable")]
-    folds = np.full(len(y), -1)
-    folds[order] = np.arange(len(order)) % n_folds
-    return folds
+    return deal_folds(y, n_folds, np.random.default_rng(0).permutation(len(y)))
 
 
 def split(data: Dataset, held_out: np.ndarray) -> tuple[Dataset, Dataset]:

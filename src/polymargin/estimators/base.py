@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
@@ -89,6 +89,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     cost_matrix: Any
     class_weight: Any
     n_jobs: int | None
+    random_state: Any
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "loss": [StrOptions(set(LOSS_NAMES)), Loss],
@@ -145,6 +146,9 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     @property
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
+
+    def _draw_seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _make_loss(self) -> Loss:
         return get_loss(self.loss, self.temperature, self.margin)

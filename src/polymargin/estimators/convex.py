@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from polymargin.estimators.base import COUNT, NOT_NEGATIVE, MarginClassifier
 from polymargin.linear.penalty import Penalty
@@ -34,7 +33,6 @@ class ConvexClassifier(MarginClassifier):
 
     tol: float
     max_iter: int
-    random_state: Any
     verbose: int
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -46,9 +44,7 @@ class ConvexClassifier(MarginClassifier):
 
     def _seed(self) -> int:
         """Draw the seed for the order of rows or landmarks. None stands for a fixed one."""
-        if self.random_state is None:
-            return 0
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+        return 0 if self.random_state is None else self._draw_seed()
 
     def _solver(self, rows: Rows, loss: Loss, penalty: Penalty, seed: int) -> Solver:
         report = _print_progress if self.verbose else None

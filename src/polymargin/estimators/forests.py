@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 
@@ -19,7 +18,6 @@ class ForestClassifier(MarginClassifier):
     """An estimator whose `model_` is a `Forest`."""
 
     model_: Forest
-    random_state: Any
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MarginClassifier._parameter_constraints,
@@ -60,9 +58,6 @@ class ForestClassifier(MarginClassifier):
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `predict_proba` as it stands after each round."""
         return map(self._probabilities, self.staged_margin_vectors(X))
-
-    def _draw_seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _check_loaded(self) -> None:
         super()._check_loaded()

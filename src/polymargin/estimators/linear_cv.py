@@ -14,6 +14,7 @@ from sklearn.model_selection import check_cv
 
 from polymargin.estimators.base import COUNT, MarginClassifier, Task, TrainingSet
 from polymargin.estimators.linear import LinearBase
+from polymargin.estimators.targets import deal_folds
 from polymargin.features import Matrix
 from polymargin.linear.model import LinearModel
 from polymargin.linear.path import follow, record
@@ -230,10 +231,7 @@ class LinearMarginClassifierCV(LinearBase):
 
 
 def _dealt_folds(y: np.ndarray, n_folds: int) -> list[Fold]:
-    """Deal out each class's rows in turn. A class's only row is never held out."""
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2; got {n_folds}.")
-    fold_of = np.empty(len(y), np.intp)
-    fold_of[np.argsort(y, kind="stable")] = np.arange(len(y)) % n_folds
-    fold_of[np.bincount(y)[y] == 1] = -1
+    fold_of = deal_folds(y, n_folds, np.arange(len(y)))
     return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_folds)]
