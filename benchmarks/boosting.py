@@ -48,9 +48,13 @@ def measure(contestant: Contestant, split: datasets.Split, limit: float) -> dict
     if contestant.rounds_name is None:  # compile, or read the compiled code from disk
         contestant.make(X, n_estimators=1).fit(X, y).predict_proba(X_test[:1])
     try:
-        is_costly = contestant.rounds_name and np.prod(X.shape) * len(classes) > _CHEAP_CELLS
-        if is_costly and (seconds := projected_seconds(contestant, X, y)) > limit:
-            return {"skipped": f"about {seconds / 60:.0f} min"}
+        is_costly = hasattr(X, "columns") or np.prod(X.shape) * len(classes) > _CHEAP_CELLS
+        if (
+            contestant.rounds_name
+            and is_costly
+            and (seconds := projected_seconds(contestant, X, y)) > limit
+        ):
+            return {"skipped": f"not run: about {seconds:.0f} s"}
         fit_seconds, model = timed(lambda: contestant.make(X).fit(X, y))
     except (TypeError, ValueError) as error:
         return {"skipped": "refuses the data", "reason": str(error)[:200]}

@@ -53,6 +53,8 @@ def _catboost(X: Any, **parameters: Any) -> Any:
     from catboost import CatBoostClassifier
 
     quiet = {"verbose": 0, "allow_writing_files": False}
+    if "iterations" in parameters:  # a short trial fit would otherwise lower this default
+        parameters["max_ctr_complexity"] = 4
     return CatBoostClassifier(
         thread_count=THREADS, cat_features=_categories(X) or None, **quiet, **parameters
     )
@@ -64,6 +66,18 @@ def _name_missing_categories(X: Any) -> Any:
     if not gaps:
         return X
     return X.assign(**{name: X[name].cat.add_categories("?").fillna("?") for name in gaps})
+
+
+def _number_categories(X: Any) -> Any:
+    """scikit-learn wants categories with gaps as numbers, and no column without any value."""
+    if not isinstance(X, pd.DataFrame):
+        return X
+    numbered = {
+        name: X[name].cat.rename_categories(range(len(X[name].cat.categories)))
+        for name in _categories(X)
+    }
+    empty = {name: 0.0 for name in X if X[name].isna().all()}
+    return X.assign(**numbered | empty)
 
 
 def _histogram_boosting(X: Any, **parameters: Any) -> Any:
@@ -93,7 +107,7 @@ CONTESTANTS = {
     "LightGBM": Contestant(_lightgbm(), "n_estimators", 100),
     "XGBoost": Contestant(_xgboost(), "n_estimators", 100),
     "CatBoost": Contestant(_catboost, "iterations", 1000, _name_missing_categories),
-    "HistGradientBoosting": Contestant(_histogram_boosting, "max_iter", 100),
+    "HistGradientBoosting": Contestant(_histogram_boosting, "max_iter", 100, _number_categories),
     "LightGBM tuned": Contestant(_LIGHTGBM_TUNED, "n_estimators", 300),
     "XGBoost vector leaf": Contestant(_XGBOOST_VECTOR_LEAF, "n_estimators", 200),
 }
