@@ -163,8 +163,8 @@ def phases(folder: Path) -> None:
 def gentle(folder: Path) -> None:
     """GentleBoost.C beside LightGBM with the same number and size of trees."""
     ours = polymargin.GentleBoostClassifier(n_jobs=2)
-    # Under its default limits on leaves, LightGBM soon grows stumps or no trees at all.
-    unlimited = {"min_child_samples": 1, "min_child_weight": 0}
+    # LightGBM's limits on leaves stunt its trees, and it fails with none, so count leaves too.
+    unlimited = {"min_child_samples": 1}
     peer = LGBMClassifier(n_estimators=200, num_leaves=8, n_jobs=2, verbose=-1, **unlimited)
     for name in ("vowel", "waveform", "segmentation", "optdigits", "pendigits", "satimage"):
         X, y, *_ = datasets.load(name, folder)
