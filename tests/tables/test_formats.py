@@ -45,11 +45,12 @@ def rewritten(**dialect):
     return output.getvalue()
 
 
-def workbook(sheets):
+def workbook(sheets, hidden=()):
     output = io.BytesIO()
     with xlsxwriter.Workbook(output, {"default_date_format": "yyyy-mm-dd"}) as book:
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
+            (sheet.hide if name in hidden else sheet.activate)()
             for number, row in enumerate(rows):
                 sheet.write_row(number, 0, row)
     return output.getvalue()
@@ -90,6 +91,7 @@ VARIANTS = {
     "gzipped parquet": gzip.compress(parquet()),
     "xlsx": workbook({"data": [HEADER, *ROWS]}),
     "xlsx with notes": workbook({"notes": [["Hi"]], "data": [["Title"], [], HEADER, [], *ROWS]}),
+    "xlsx with a hidden draft": workbook({"old": [HEADER], "data": [HEADER, *ROWS]}, ["old"]),
 }
 
 
@@ -114,6 +116,22 @@ def test_blocks_do_not_change_the_rows(read, monkeypatch, encoding, block_bytes)
     data = read(output.getvalue().encode(encoding)).data
     assert data.X.rows() == [(i * i, note) for i, note in enumerate(notes)]
     assert data.rows.tolist() == list(range(2, len(notes) + 2))
+
+
+def test_utf8_is_never_taken_for_windows_1252(read):
+    assert read("x,label\n1,€5\n2,b\n").data.classes == ["b", "€5"]
+
+
+@pytest.mark.parametrize("decimal", [None, "comma"])
+def test_a_decimal_mark_applies_only_to_the_text_of_a_workbook(read, decimal):
+    rows = [["x", "y", "label"], [1.125, "2,5", "a"], [], [2.375, 1.125, "b"], [3, "1.125", "a"]]
+    X = read(workbook({"data": rows}), decimal=decimal).data.X
+    assert X.rows() == [(1.125, 2.5), (2.375, 1.125), (3, 1125)]
+
+
+def test_the_numbers_of_a_workbook_say_nothing_about_its_text(read):
+    with pytest.raises(ValueError, match="'1,250' in row 2 can be read in two ways"):
+        read(workbook({"data": [["x", "y", "label"], [0.5, "1,250", "a"], [1.5, 3, "b"]]}))
 
 
 def test_a_quote_inside_a_cell_is_a_character(read):
@@ -204,7 +222,14 @@ def test_libsvm_indices_start_at_zero_or_one(read, first):
     assert file.data.rows.tolist() == [2, 4]
 
 
+@pytest.mark.parametrize("line", ["1 1:2E-3", "  1 1:2", "1 1:NaN", "1\tqid:4\t1:2"])
+def test_libsvm_is_known_by_any_valid_first_line(read, line):
+    assert read(f"{line}\n2 2:3\n", Roles()).data.X.shape == (2, 2)
+
+
 def test_libsvm_faults_are_named(read):
+    with pytest.raises(ValueError, match="has the index 0"):
+        read("1 0:2\n2 1:3\n", Roles(), first_index=1)
     with pytest.raises(ValueError, match=r"row 3 .*'1 2:x'"):
         read("1 1:2\n2 1:3\n1 2:x\n2 2:1\n", Roles())
     with pytest.raises(ValueError, match="features; the limit is"):

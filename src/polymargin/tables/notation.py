@@ -42,21 +42,25 @@ class Notation:
         The option decides, then the column's own cells, then the rest of the file together with
         the `usual` style of this column. Where these leave a doubt, the user must say.
         """
-        text = cells.text
+        text = cells.written
         style = getattr(options, self.option)
         if style is None and (fitting := self.fitting_styles(text)):
             style = fitting[0] if len(fitting) == 1 else self._settle(cells, table, usual)
-        return self.parse(text, style or self.styles[0]), style
+        parsed = self.parse(text, style or self.styles[0])
+        if self is NUMBERS and cells.numbers is not None:
+            parsed = parsed.fill_null(cells.numbers)
+        return parsed, style
 
     def _settle(self, cells: Cells, table: Table, usual: str | None) -> str:
-        columns = (column for column in table.frame if column.dtype == pl.String)
+        dtypes = enumerate(table.frame.dtypes)
+        columns = (table.cells(at).written for at, dtype in dtypes if dtype == pl.String)
         hints = {fit[0] for column in columns if len(fit := self.fitting_styles(column)) == 1}
         hints |= {usual} if usual else set()
         if len(hints) == 1:
             return hints.pop()
         if self is NUMBERS and _implies_decimal_point(cells, table):
             return "point"
-        first, second = (self.parse(cells.text, style) for style in self.styles)
+        first, second = (self.parse(cells.written, style) for style in self.styles)
         example = cells.point_to(first.ne_missing(second).is_first_distinct() & (first != second))
         flag = "--" + self.option.replace("_", "-")
         raise ValueError(

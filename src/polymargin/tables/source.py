@@ -22,7 +22,7 @@ from polymargin.tables.table import Table, row_numbers
 from polymargin.tables.workbook import read_workbook
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_LIBSVM_LINE = re.compile(rb"(?m)^[-+.\de]+([ \t]+qid:\d+)?[ \t]+\d+:[-+.\de]+([ \t]|$)")
+_LIBSVM_LINE = re.compile(rb"(?i)[-+.\de]+(\s+qid:\d+)?\s+\d+:([-+.\de]+|nan)(\s|$)")
 _BYTES_PER_CELL = 8
 
 log = logging.getLogger(__name__)
@@ -90,8 +90,8 @@ def open_source(path: str, options: ReadOptions) -> Iterator[Source]:
 
 def _is_libsvm(block: bytes) -> bool:
     """Whether the first line with two fields, comments aside, starts like "3 14:0.5"."""
-    line = re.search(rb"(?m)^[^#\s]+[ \t,;|]+[^#\s].*", block[: 1 << 20])
-    return bool(line and _LIBSVM_LINE.match(line[0]))
+    line = re.search(rb"(?m)^[ \t]*([^#\s]+[ \t,;|]+[^#\s].*)", block[: 1 << 20])
+    return bool(line and _LIBSVM_LINE.match(line[1]))
 
 
 @contextmanager

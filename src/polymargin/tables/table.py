@@ -16,6 +16,7 @@ class Cells:
     name: str  # empty if the header has none
     values: pl.Series
     rows: pl.Series  # as a spreadsheet numbers them
+    numbers: pl.Series | None = None  # the cells that a workbook stores as numbers, else null
 
     def __str__(self) -> str:
         return f"{self.source}, column {quote(self.name)}"
@@ -28,6 +29,13 @@ class Cells:
         if self.values.dtype.is_nested() or self.values.dtype in (pl.Binary, pl.Duration):
             raise ValueError(f"{self} holds {self.values.dtype} values, which are not text.")
         return self.values.cast(pl.String)
+
+    @property
+    def written(self) -> pl.Series:
+        """The text, without the stored numbers, to which no decimal mark or date order applies."""
+        if self.numbers is None:
+            return self.text
+        return self.text.set(self.numbers.is_not_null(), None)
 
     def point_to(self, mask: pl.Series) -> str:
         """The first few cells where `mask` holds, as in "'x' in row 7, 'y' in row 9"."""
@@ -49,12 +57,15 @@ class Table:
     frame: pl.DataFrame
     rows: pl.Series
     separator: str | None = None  # of a delimited file
+    numbers: pl.DataFrame | None = None  # of a workbook; see `Cells`
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def cells(self, position: int) -> Cells:
-        return Cells(self.source, self.header[position], self.frame.to_series(position), self.rows)
+        values = self.frame.to_series(position)
+        numbers = None if self.numbers is None else self.numbers.to_series(position)
+        return Cells(self.source, self.header[position], values, self.rows, numbers)
 
     def locate(self, names: Sequence[str]) -> list[int]:
         """The position of each named column."""
@@ -86,7 +97,9 @@ class Table:
     def filter(self, mask: pl.Series) -> "Table":
         if mask.all():
             return self
-        return replace(self, frame=self.frame.filter(mask), rows=self.rows.filter(mask))
+        frame, rows = self.frame.filter(mask), self.rows.filter(mask)
+        numbers = None if self.numbers is None else self.numbers.filter(mask)
+        return replace(self, frame=frame, rows=rows, numbers=numbers)
 
 
 def concatenate(tables: Sequence[Table]) -> Table:

@@ -47,6 +47,7 @@ def _as_utf8(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
 def _encoding_of(chunk: bytes) -> str:
     whole_units = chunk.removesuffix(b"\n") if len(chunk) % 2 else chunk  # UTF-16 has two bytes
     fits = from_bytes(whole_units, cp_isolation=_ENCODINGS, threshold=float("inf"))
+    # Not `fits.best()`, which takes valid UTF-8 such as "€5" for Windows-1252.
     encoding = min((fit.encoding for fit in fits), key=_ENCODINGS.index, default="utf_8")
     if encoding == "cp1252":
         log.info("Reading the text as Windows-1252. If letters look wrong, use --encoding.")

@@ -37,9 +37,11 @@ def _from_libsvm(source: Source, roles: Roles) -> TrainingFile:
     if any(role != "target" for _, role in roles.pairs()):
         raise ValueError(f"{source.name} is a LIBSVM file, which has no named columns to choose.")
     blocks, tables = zip(*read_libsvm(source), strict=True)
-    first_index = source.options.first_index
+    first_index, has_zero = source.options.first_index, any(0 in X.indices for X in blocks)
     if first_index is None:
-        first_index = 0 if any(0 in X.indices for X in blocks) else 1
+        first_index = 0 if has_zero else 1
+    elif first_index and has_zero:
+        raise ValueError(f"{source.name} has the index 0, so --first-index cannot be 1.")
     n_features = max(X.shape[1] for X in blocks) - first_index
     X = sp.vstack([select_indices(X, first_index, n_features) for X in blocks], format="csr")
     table = concatenate(tables)
