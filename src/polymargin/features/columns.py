@@ -11,7 +11,8 @@ Column = nw.Series[Any] | np.ndarray
 Kind = Literal["number", "date", "category"]
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
+    """Recognise None, NaN, NaT and pandas.NA."""
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas.NA has no truth value
@@ -38,18 +39,18 @@ def kind_of(column: Column) -> Kind:
         return "date"
     elif column.dtype in (nw.String, nw.Categorical, nw.Enum):
         return "category"
-    present = [value for value in _values(column) if not _is_missing(value)]
+    present = [value for value in _values(column) if not is_missing(value)]
     if any(isinstance(value, str | bytes) for value in present):
         return "category"
     return "date" if present and isinstance(present[0], dt.date) else "number"
 
 
 def _number(value: Any) -> float:
-    return np.nan if _is_missing(value) else float(value)
+    return np.nan if is_missing(value) else float(value)
 
 
 def _seconds(value: Any) -> float:
-    if _is_missing(value):
+    if is_missing(value):
         return np.nan
     moment = dt.datetime.fromisoformat(str(value))
     return moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
@@ -70,7 +71,7 @@ def as_numbers(column: Column, kind: Kind) -> np.ndarray:
 
 def _level(value: Any) -> str | None:
     """Name a category. 7, 7.0 and "7" are one level, as a gap turns integers into floats."""
-    if _is_missing(value):
+    if is_missing(value):
         return None
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
@@ -95,4 +96,16 @@ class LevelCodes(dict[Any, float]):
 
     def encode(self, column: Column) -> np.ndarray:
         """Return the code of each cell."""
-        return np.fromiter(map(self.__getitem__, _values(column)), np.float64, len(column))
+        if isinstance(column, np.ndarray) or not column.implementation.is_pandas():
+            return self._look_up(_values(column))
+        # pandas lists its cells slowly, so only the distinct ones are looked up. A gap is at -1.
+        cells = column.to_native().array
+        if cells.dtype.name == "category":
+            return self._look_up([*cells.categories.tolist(), None])[cells.codes]
+        if column.dtype == nw.String and cells.dtype.name != "object":
+            places, distinct = cells.factorize()
+            return self._look_up([*distinct.tolist(), None])[places]
+        return self._look_up(_values(column))
+
+    def _look_up(self, values: list[Any]) -> np.ndarray:
+        return np.fromiter(map(self.__getitem__, values), np.float64, len(values))

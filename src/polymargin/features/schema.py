@@ -10,7 +10,15 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from polymargin.features.columns import Column, Kind, LevelCodes, as_numbers, kind_of, levels_of
+from polymargin.features.columns import (
+    Column,
+    Kind,
+    LevelCodes,
+    as_numbers,
+    is_missing,
+    kind_of,
+    levels_of,
+)
 from polymargin.limits import MAX_CATEGORIES, MAX_FEATURES, check_limit
 from polymargin.storage import storable
 
@@ -19,13 +27,15 @@ from polymargin.storage import storable
 Matrix: TypeAlias = np.ndarray | sp.csr_array
 Table: TypeAlias = Matrix | nw.DataFrame[Any]
 
+_PLAIN_NUMBERS = float, int, np.floating, np.integer, np.bool_, type(None)  # None becomes NaN
+
 
 def as_table(X: Any) -> Table:
     """Return a data frame, an array of objects or text, or a `Matrix`, of two dimensions."""
     if type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.ndim == 2 and X.size:
         return X  # the usual case, spared the cost of the general checks
     if isinstance(X, nw.DataFrame) or nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
+        frame = X if isinstance(X, nw.DataFrame) else nw.from_native(X, eager_only=True)
         if 0 in frame.shape:
             raise ValueError(f"X must have rows and columns; got shape {frame.shape}.")
         return frame
@@ -141,10 +151,29 @@ class Schema:
             raise ValueError(f"X must have the columns of training, in order: {self.names[:50]}.")
         matrix: Any = table
         if self.levels or self.dates or not _is_numeric(table):
+            matrix = self._encode_at_once(table)
+        if matrix is None:
             columns = [self._encode_column(*numbered) for numbered in enumerate(_columns(table))]
             matrix = np.array(columns, np.result_type(np.float32, *{c.dtype for c in columns})).T
         self._refuse_infinity(matrix)
         return matrix
+
+    def _encode_at_once(self, table: Table) -> np.ndarray | None:
+        """Read a frame of one plain row, or of numbers alone, and spare the cost of each column."""
+        if not isinstance(table, nw.DataFrame) or self.dates:
+            return None
+        if len(table) == 1:
+            cells = list(table.row(0))
+            for position, codes in self._codes.items():
+                # pandas gives a row one type, which could round an integer that names a level.
+                if not (isinstance(cells[position], str) or is_missing(cells[position])):
+                    return None
+                cells[position] = codes[cells[position]]
+            if all(isinstance(cell, _PLAIN_NUMBERS) for cell in cells):
+                return np.array([cells], np.float64)
+        elif not self.levels and all(dtype.is_float() for dtype in table.schema.dtypes()):
+            return as_table(table.to_numpy())
+        return None
 
     def _encode_column(self, position: int, column: Column) -> np.ndarray:
         if position in self.levels:
