@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -67,8 +67,7 @@ class Bins:
         """Write the codes of `X[rows, columns]` to the first blocks of `blocks`."""
         tables = columns, self.starts, self.edges, self.n_levels
         if isinstance(X, np.ndarray):
-            scratch = np.empty(BLOCK), np.empty(BLOCK, np.uint64)
-            _encode_dense(*_as_memory(X[rows]), *tables, blocks, *scratch)
+            _encode_dense(*_as_memory(X[rows]), *tables, blocks)
         else:
             slots = np.full(X.shape[1], -1, np.int32)
             slots[columns] = np.arange(len(columns))
@@ -83,6 +82,10 @@ def _as_memory(X: np.ndarray) -> tuple[np.ndarray, int, int, int]:
     """
     if not (X.flags.aligned and min(X.strides) > 0):
         X = X.copy()
+    if X.flags.c_contiguous:  # the usual case, and a far quicker call
+        memory = X.reshape(-1)
+        memory.flags.writeable = False
+        return memory, len(X), X.shape[1], 1
     row_step, column_step = (stride // X.itemsize for stride in X.strides)
     span = (X.shape[0] - 1) * row_step + (X.shape[1] - 1) * column_step + 1
     return as_strided(X, (span,), (X.itemsize,), writeable=False), len(X), row_step, column_step
@@ -99,41 +102,37 @@ def _encode_dense(
     edges: np.ndarray,
     n_levels: np.ndarray,
     blocks: np.ndarray,
-    values: np.ndarray,
-    ranks: np.ndarray,
 ) -> None:
     for first in range(0, n_rows, BLOCK):
-        count = min(BLOCK, n_rows - first)
         for slot in range(len(columns)):
             j, codes = columns[slot], blocks[first // BLOCK, slot]
-            for i in range(count):
-                values[i], ranks[i] = memory[np.uint64((first + i) * row_step + j * column_step)], 0
-            if n_levels[j]:
-                for i in range(count):
-                    codes[i] = _level_code(values[i], n_levels[j])
-                continue
-            # Binary searches in step with each other: no row waits for a load or misses a branch.
-            remaining = starts[j + 1] - starts[j] + 1
-            while remaining > 1:
-                half = np.uint64(remaining >> 1)
-                pivots = edges[starts[j] + (remaining >> 1) - 1 :]
-                for i in range(count):
-                    ranks[i] += half * np.uint64(pivots[ranks[i]] < values[i])
-                remaining -= remaining >> 1
-            for i in range(count):
-                codes[i] = MISSING if np.isnan(values[i]) else np.int64(ranks[i]) + 1
+            own_edges, n_own_levels = edges[starts[j] : starts[j + 1]], n_levels[j]
+            pivots = _pivots(own_edges)
+            for i in range(min(BLOCK, n_rows - first)):
+                value = np.float64(memory[np.uint64((first + i) * row_step + j * column_step)])
+                codes[i] = _code(value, own_edges, pivots, n_own_levels)
 
 
 @subkernel
-def _level_code(position: float, n_levels: int) -> int:
-    return int(position) + 1 if 0 <= position < n_levels else MISSING
+def _pivots(edges: np.ndarray) -> Any:
+    """Cut the edges into runs of one vector each, and return the ends of all runs but the last."""
+    pivots = simd.filled(edges, np.inf)
+    for run in range((len(edges) - 1) // simd.WIDTH):
+        pivots = simd.with_lane(pivots, run, edges[np.uint64((run + 1) * simd.WIDTH - 1)])
+    return pivots
 
 
 @subkernel
-def _code(value: float, edges: np.ndarray, start: int, stop: int, n_levels: int) -> int:
+def _code(value: float, edges: np.ndarray, pivots: Any, n_levels: int) -> int:
     if n_levels:
-        return _level_code(value, n_levels)
-    return MISSING if np.isnan(value) else 1 + int(np.searchsorted(edges[start:stop], value))
+        return int(value) + 1 if 0 <= value < n_levels else MISSING
+    n_below = 0
+    if len(edges) > simd.WIDTH:
+        n_below = simd.WIDTH * simd.count_below(pivots, value)
+    if len(edges):
+        run = simd.load_some(edges, (n_below,), len(edges) - n_below, np.inf)
+        n_below += simd.count_below(run, value)
+    return MISSING if np.isnan(value) else 1 + n_below
 
 
 @lean_kernel
@@ -153,11 +152,13 @@ def _encode_sparse(
         block = blocks[first // BLOCK]
         for slot in range(len(columns)):
             j = columns[slot]
-            zero = _code(0.0, edges, starts[j], starts[j + 1], n_levels[j])
+            own_edges = edges[starts[j] : starts[j + 1]]
+            zero = _code(0.0, own_edges, _pivots(own_edges), n_levels[j])
             for i in range(BLOCK):
                 block[slot, i] = zero
         for i in range(min(BLOCK, n_rows - first)):
             for entry in range(row_starts[first + i], row_starts[first + i + 1]):
                 j, value = indices[entry], np.float64(values[entry])
                 if slots[j] >= 0:
-                    block[slots[j], i] = _code(value, edges, starts[j], starts[j + 1], n_levels[j])
+                    own_edges = edges[starts[j] : starts[j + 1]]
+                    block[slots[j], i] = _code(value, own_edges, _pivots(own_edges), n_levels[j])

@@ -15,7 +15,9 @@ from polymargin.boosting.trees import (
     add_predictions,
     leaf_dtype,
 )
+from polymargin.boosting.walking import FEW_ROWS, link_nodes, walk
 from polymargin.features import Matrix
+from polymargin.runtime.jit import lean_kernel
 from polymargin.runtime.threads import run_tasks, slices
 from polymargin.storage import check_array, check_indices, storable
 
@@ -92,7 +94,7 @@ class Forest:
         scores = np.empty((X.shape[0], self.n_classes))
 
         def predict(rows: slice) -> None:
-            scores[rows] = self._finish(self._sums_of(X, rows))
+            _finish(self._sums_of(X, rows), float(self.scale), scores[rows])
 
         run_tasks(predict, slices(len(scores), self._rows_per_task), threads)
         return scores
@@ -110,13 +112,20 @@ class Forest:
         blocks, sums = self._start(X, slice(0, X.shape[0]))
         for first in range(0, len(self.starts) - 1, self.trees_per_round):
             self._add(self.starts[first : first + self.trees_per_round + 1], blocks, sums)
-            yield self._finish(sums)
+            _finish(sums, float(self.scale), scores := np.empty(sums.shape))
+            yield scores
 
     @cached_property
     def _used(self) -> tuple[np.ndarray, Trees]:
         """The columns that the trees look at, and the trees in terms of those alone."""
         is_used = np.bincount(self.nodes["feature"], minlength=self.n_features) > 0
         return np.flatnonzero(is_used), self.trees.with_features(is_used.cumsum() - 1)
+
+    @cached_property
+    def _links(self) -> np.ndarray:
+        links = np.zeros((len(self.nodes), 2), np.uint16)
+        link_nodes(self.trees, links)
+        return links
 
     @cached_property
     def _leaf_dtype(self) -> type[np.unsignedinteger]:
@@ -135,18 +144,27 @@ class Forest:
         return blocks, self.baseline[None].repeat(n_rows, axis=0)
 
     def _add(self, starts: np.ndarray, blocks: np.ndarray, sums: np.ndarray) -> None:
-        leaves = np.empty((_TREES_AT_ONCE, BLOCK), self._leaf_dtype)
-        add_predictions(
-            Trees(starts, self._used[1].nodes, self.sets), self.values, blocks, leaves, sums
-        )
+        trees = Trees(starts, self._used[1].nodes, self.sets)
+        if 0 < len(sums) <= FEW_ROWS:
+            leaves = np.empty((len(starts) - 1, len(sums)), np.uint16)
+            walk(trees, self._links, self.values, blocks[0], leaves, sums)
+        else:
+            leaves = np.empty((_TREES_AT_ONCE, BLOCK), self._leaf_dtype)
+            add_predictions(trees, self.values, blocks, leaves, sums)
 
     def _sums_of(self, X: Matrix, rows: slice) -> np.ndarray:
         blocks, sums = self._start(X, rows)
         self._add(self.starts, blocks, sums)
         return sums
 
-    def _finish(self, sums: np.ndarray) -> np.ndarray:
-        """Scale the sums, and remove what float32 rounding left of their mean."""
-        scores = np.multiply(sums, self.scale, dtype=np.float64)
-        scores -= np.einsum("ij->i", scores)[:, None] / self.n_classes
-        return scores
+
+@lean_kernel
+def _finish(sums: np.ndarray, scale: float, scores: np.ndarray) -> None:
+    """Scale the sums into `scores`, and remove what float32 rounding left of their mean."""
+    for i in range(len(sums)):
+        mean = 0.0
+        for j in range(sums.shape[1]):
+            mean += sums[i, j]
+        mean /= sums.shape[1]
+        for j in range(sums.shape[1]):
+            scores[i, j] = scale * (sums[i, j] - mean)

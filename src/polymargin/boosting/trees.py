@@ -69,21 +69,6 @@ def is_moved(rule: int, threshold: int, code: int) -> bool:
 
 
 @subkernel
-def _find_leaf(trees: Trees, tree: int, codes: np.ndarray) -> int:
-    """Return the leaf of a single row, for which whole vectors would be wasted."""
-    nodes, current = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]], 0
-    for leaf in range(1, len(nodes)):
-        node = nodes[np.uint64(leaf)]
-        if node.parent == current:
-            code = codes[node.feature, 0]
-            if node.rule == IN_SET:
-                current = leaf if in_set(trees.sets[node.threshold], code) else current
-            else:
-                current = leaf if is_moved(node.rule, node.threshold, code) else current
-    return current
-
-
-@subkernel
 def _move_by_set(
     words: np.ndarray, codes: np.ndarray, source: int, target: int, leaves: np.ndarray
 ) -> None:
@@ -160,8 +145,5 @@ def add_predictions(
         for first in range(0, n_trees, len(leaves)):
             count = min(len(leaves), n_trees - first)
             for t in range(count):
-                if len(rows) == 1:
-                    leaves[t, 0] = _find_leaf(trees, first + t, blocks[b])
-                else:
-                    find_leaves(trees, first + t, blocks[b], leaves[t])
+                find_leaves(trees, first + t, blocks[b], leaves[t])
             add_leaf_values(trees.starts[first:], values, leaves[:count], rows)

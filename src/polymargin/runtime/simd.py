@@ -200,6 +200,14 @@ def largest(code: _Code, vector: Any) -> Any:
     return code.reduce(vector, code.larger)
 
 
+@_instruction(lambda vector, _: types.int64)
+def count_below(code: _Code, vector: Any, scalar: Any) -> Any:
+    """Count the lanes that are less than `scalar`."""
+    is_below = code.builder.fcmp_ordered("<", vector, code.operand(scalar, 1))
+    bits = code.builder.bitcast(is_below, ir.IntType(code.lanes.width))
+    return code.builder.ctpop(code.builder.zext(bits, ir.IntType(64)))
+
+
 @_instruction(lambda vector: types.UniTuple(Lanes(vector.dtype, vector.width // 2), 2))
 def halves(code: _Code, vector: Any) -> Any:
     """Split a vector into its low and high half."""
