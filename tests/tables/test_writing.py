@@ -1,4 +1,6 @@
+import errno
 import gzip
+from unittest import mock
 
 import fastexcel
 import polars as pl
@@ -22,9 +24,25 @@ def test_each_format_holds_all_blocks(tmp_path, name):
     assert READERS[name](tmp_path / name).equals(pl.concat(BLOCKS))
 
 
+@pytest.mark.parametrize("name", ["out.xls", "out.json", "out.parquet.gz", "out.csv.gz", "out"])
+def test_csv_under_another_suffix_is_announced(tmp_path, caplog, name):
+    caplog.set_level("INFO", "polymargin")
+    write_table(BLOCKS, tmp_path / name, verbatim=True)
+    assert ("Writing CSV" in caplog.text) == (name not in ("out.csv.gz", "out"))
+
+
 def test_a_workbook_keeps_every_digit_of_an_identifier(tmp_path):
     write_table([pl.DataFrame({"id": [2**62 + 1]})], tmp_path / "out.xlsx", verbatim=False)
     assert READERS["out.xlsx"](tmp_path / "out.xlsx").item() == str(2**62 + 1)
+
+
+def test_a_full_disk_under_a_workbook_raises_the_usual_error(tmp_path):
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with (
+        mock.patch("xlsxwriter.workbook.ZipFile", side_effect=full),
+        pytest.raises(OSError, match="No space"),
+    ):
+        write_table(BLOCKS, tmp_path / "out.xlsx", verbatim=False)
 
 
 def test_csv_holds_no_formulas(tmp_path):

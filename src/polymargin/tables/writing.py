@@ -21,6 +21,7 @@ from polymargin.tables.spelling import quote
 _FORMULA = r"^\s*[=+\-@]"
 _HARMLESS = r"^([+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?|[+-]+)$"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 2**20 - 1, 2**14, 2**15 - 1
+_WORKBOOK_SETTINGS = {"constant_memory": True, "nan_inf_to_errors": True}
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,6 @@ def write_table(blocks: Iterable[pl.DataFrame], path: Path | None, verbatim: boo
         sys.stdout.buffer.flush()
         return
     name = path.name.lower()
-    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
     with replacing(path) as file:
         if name.endswith(".parquet"):
             _write_parquet(blocks, file)
@@ -43,9 +43,16 @@ def write_table(blocks: Iterable[pl.DataFrame], path: Path | None, verbatim: boo
             _write_workbook(blocks, file)
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
-                _write_delimited(blocks, packed, separator, verbatim)
+                _write_delimited(blocks, packed, _separator_for(name), verbatim)
         else:
-            _write_delimited(blocks, file, separator, verbatim)
+            _write_delimited(blocks, file, _separator_for(name), verbatim)
+
+
+def _separator_for(name: str) -> str:
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in ("", ".csv", ".tsv", ".txt"):
+        log.info("Writing CSV. For another format, end the name with .tsv, .parquet or .xlsx.")
+    return "\t" if suffix == ".tsv" else ","
 
 
 def _write_delimited(
@@ -95,26 +102,33 @@ def _write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 def _write_workbook(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     with needs_extra("excel"):
         import xlsxwriter
+        from xlsxwriter.exceptions import FileCreateError
 
-    settings = {"constant_memory": True, "nan_inf_to_errors": True}
+    try:
+        with xlsxwriter.Workbook(file, _WORKBOOK_SETTINGS) as book:
+            _fill_sheet(book.add_worksheet("predictions"), blocks)
+    except FileCreateError as error:  # it wraps an OSError, such as a full disk
+        raise error.args[0] from None
+
+
+def _fill_sheet(sheet: Any, blocks: Iterable[pl.DataFrame]) -> None:
     advice = "A sheet holds no more; write CSV or Parquet instead."
-    with xlsxwriter.Workbook(file, settings) as book:
-        sheet, row = book.add_worksheet("predictions"), 0
 
-        def write_text(_: Any, row: int, column: int, text: str, _style: None) -> int:
-            check_limit(len(text), _CELL_LENGTH, "characters in a cell", advice)
-            return sheet.write_string(row, column, text)
+    def write_text(_: Any, row: int, column: int, text: str, _style: None) -> int:
+        check_limit(len(text), _CELL_LENGTH, "characters in a cell", advice)
+        return sheet.write_string(row, column, text)
 
-        def write_integer(_: Any, row: int, column: int, number: int, _style: None) -> int:
-            if abs(number) < 10**15:  # a spreadsheet would round a longer identifier
-                return sheet.write_number(row, column, number)
-            return sheet.write_string(row, column, str(number))
+    def write_integer(_: Any, row: int, column: int, number: int, _style: None) -> int:
+        if abs(number) < 10**15:  # a spreadsheet would round a longer identifier
+            return sheet.write_number(row, column, number)
+        return sheet.write_string(row, column, str(number))
 
-        sheet.add_write_handler(int, write_integer)
-        sheet.add_write_handler(str, write_text)  # else "=..." becomes a formula, and a URL a link
-        for block in blocks:
-            check_limit(block.width, _SHEET_COLUMNS, "columns", advice)
-            check_limit(max(row - 1, 0) + block.height, _SHEET_ROWS, "rows", advice)
-            for cells in itertools.chain([] if row else [block.columns], block.iter_rows()):
-                sheet.write_row(row, 0, cells)
-                row += 1
+    sheet.add_write_handler(int, write_integer)
+    sheet.add_write_handler(str, write_text)  # else "=..." becomes a formula, and a URL a link
+    row = 0
+    for block in blocks:
+        check_limit(block.width, _SHEET_COLUMNS, "columns", advice)
+        check_limit(max(row - 1, 0) + block.height, _SHEET_ROWS, "rows", advice)
+        for cells in itertools.chain([] if row else [block.columns], block.iter_rows()):
+            sheet.write_row(row, 0, cells)
+            row += 1
