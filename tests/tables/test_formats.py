@@ -118,6 +118,13 @@ def test_blocks_do_not_change_the_rows(read, monkeypatch, encoding, block_bytes)
     assert data.rows.tolist() == list(range(2, len(notes) + 2))
 
 
+def test_the_index_that_pandas_saves_in_parquet_is_left_out(read):
+    output = io.BytesIO()
+    columns = {"x": [1.5, 2.5, 0.5], "label": ["a", "b", "a"], "__index_level_0__": [7, 2, 4]}
+    pl.DataFrame(columns).write_parquet(output)
+    assert read(output.getvalue()).data.X.columns == ["x"]
+
+
 def test_utf8_is_never_taken_for_windows_1252(read):
     assert read("x,label\n1,€5\n2,b\n").data.classes == ["b", "€5"]
 

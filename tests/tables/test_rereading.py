@@ -58,6 +58,35 @@ def test_later_blocks_keep_the_style_of_earlier_ones(reread, monkeypatch):
     assert {day.month for _, _, day in rows} == {2}
 
 
+@pytest.mark.parametrize("block_bytes", [20, 1000])
+@pytest.mark.parametrize("totals", ["3,Total,\n", "3,,Summe:", "\n3,GRAND TOTAL,\n,,\n"])
+def test_a_last_row_of_totals_gets_no_prediction(reread, monkeypatch, caplog, totals, block_bytes):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    assert reread("mass,code,day\n1,Z,\n2,Z,\n" + totals) == [(1, "Z", None), (2, "Z", None)]
+    assert "holds totals" in caplog.text
+
+
+@pytest.mark.parametrize("block_bytes", [8, 1000])
+@pytest.mark.parametrize("rows", ["1,Z\n2,Total\n3,Z\n", "1,Z\n2,Total\n3,Total"])
+def test_other_rows_that_say_total_are_data(reread, monkeypatch, rows, block_bytes):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    found = reread("x,brand\n" + rows, training="x,brand,label\n1,Z,a\n2,Z,b\n")
+    assert [x for x, _ in found] == [1, 2, 3]
+
+
+def test_a_category_or_class_named_total_is_data(read, reread, write):
+    training = "x,brand,label\n1,Total,a\n2,Z,b\n"
+    assert reread("x,brand\n1,Z\n2,Total\n", training) == [(1, "Z"), (2, "Total")]
+    recipe = read("x,label\n1,sum\n2,product\n").recipe
+    path = write("x,label\n1,product\n2,sum\n", "new")
+    assert len(read_labelled_file(path, recipe, ReadOptions(), ["product", "sum"])) == 2
+
+
+def test_serial_numbers_in_a_date_column_are_named(reread):
+    with pytest.raises(ValueError, match=r"'45352' in row 2.*serial numbers"):
+        reread("mass,code,day\n1,Z,45352\n2,Z,45383.25\n")
+
+
 def test_labels_take_the_spelling_of_training(read, write):
     path = write("mass,code,day,Label\n1,Z,,A\n1,Z,,\n1,Z,,new\n", "new")
     data = read_labelled_file(path, read(TRAINING).recipe, ReadOptions(), ["a", "b"])

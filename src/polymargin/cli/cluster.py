@@ -12,10 +12,10 @@ from polymargin.cli.training import finish, show_reading
 from polymargin.extras import needs_extra
 from polymargin.report.evaluation import Evaluation
 from polymargin.tables.costs import read_costs
-from polymargin.tables.options import ReadOptions, Roles
+from polymargin.tables.options import IGNORED, ReadOptions, Roles
 from polymargin.tables.recipe import Recipe
 from polymargin.tables.rereading import read_labelled_file
-from polymargin.tables.spelling import count, listing, quote, suggest
+from polymargin.tables.spelling import count, quote, suggest
 
 with needs_extra("dask"):
     import dask
@@ -67,7 +67,7 @@ def train(
 
     model = estimator.to_local()
     recipe = Recipe.of_model(model.schema_, {"target": roles.target, "weight": roles.weight})
-    left_out = dict.fromkeys(roles.ignore, "you asked to ignore it")
+    left_out = dict.fromkeys(roles.ignore, IGNORED)
     if not as_json:
         show_reading(n_rows, classes, recipe, left_out)
     measured = None
@@ -91,9 +91,7 @@ def _open(pattern: str, roles: Roles, output: Path) -> Any:
     except ValueError as error:
         raise ValueError(f"With --scheduler, {pattern} must be Parquet files: {error}") from None
     names = list(frame.columns)
-    if roles.target is None:
-        known = listing(map(quote, names), most=12)
-        raise ValueError(f"Say which column holds the classes, with --target. There are: {known}.")
+    roles.required_target(names)
     for name, _ in roles.pairs():
         if name not in names:
             raise ValueError(f"{pattern} has no column {quote(name)}. {suggest(name, names)}")

@@ -191,12 +191,12 @@ def compare(
     comparison.compare(data, roles, options, choices, costs, folds, as_json)
 
 
-@app.command(epilog=_example("info penguins.polymargin"))
-def info(model: Model, as_json: Json = False) -> None:
+@app.command("info", epilog=_example("info penguins.polymargin"))
+def describe(model: Model, as_json: Json = False) -> None:
     """Describe a model: its learner, classes, columns and held-out results."""
-    from polymargin.cli import description
+    from polymargin.cli import info
 
-    description.describe(model, as_json)
+    info.describe(model, as_json)
 
 
 @app.command(epilog=_example("export penguins.polymargin -o penguins.onnx"))

@@ -15,7 +15,10 @@ from polymargin.tables.spelling import listing, quote
 from polymargin.tables.table import Cells, Table
 from polymargin.tables.values import Values, read_values, stored_notation
 
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^(id[\W_]|unnamed: 0$))|[a-z]I[dD]$")
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z]I[dD]$"
+    r"|(?i:^unnamed: 0$)|^__index_level_\d+__$"  # the index of a pandas frame
+)
 _NUMBER_WITH_UNIT = r"^\s*-?\d[\d.,]*\s*([\pL°][\pL/²³]{0,7})\s*$"
 _ENOUGH_ROWS = 20  # below this, distinct values are no sign of an identifier
 _MOST_LEVELS = 20  # of a scale such as 2, 3, 4, "5 or more"

@@ -1,7 +1,6 @@
 """The target column and the weights."""
 
 import logging
-import re
 
 import numpy as np
 import polars as pl
@@ -15,17 +14,13 @@ from polymargin.tables.spelling import count, listing, quote
 from polymargin.tables.table import Cells, Table
 from polymargin.tables.values import read_values
 
-_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
 _FEW_CLASSES = 20
 
 log = logging.getLogger(__name__)
 
 
 def labelled_rows(table: Table, target: str, options: ReadOptions) -> Table:
-    """Drop a final row of totals and the rows that have no label, and say so."""
-    if _ends_with_totals(table):
-        log.info(f"{table.source}: left out row {table.rows[-1]}, which holds totals.")
-        table = table.filter(table.rows != table.rows[-1])
+    """Drop the rows that have no label, and say so."""
     cells = table.column(target)
     missing = is_missing_label(cells.text, options)
     if missing.all():
@@ -39,17 +34,6 @@ def labelled_rows(table: Table, target: str, options: ReadOptions) -> Table:
             f"(row {listing(rows)})."
         )
     return table.filter(~missing)
-
-
-def _ends_with_totals(table: Table) -> bool:
-    """Whether the last row holds the word "Total", which no other row has, and only numbers."""
-    texts = [column for column in table.frame if column.dtype == pl.String and len(column) > 1]
-    words = [column for column in texts if re.search(r"[^\W\deE]", column[-1] or "")]
-    return (
-        len(words) == 1
-        and bool(_TOTAL.fullmatch(words[0][-1]))
-        and (words[0] == words[0][-1]).sum() == 1
-    )
 
 
 def training_labels(cells: Cells, options: ReadOptions) -> np.ndarray:

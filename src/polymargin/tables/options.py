@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from polymargin.tables.spelling import listing, quote
+
+IGNORED = "you asked to ignore it"  # why a column of `Roles.ignore` was left out
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -29,6 +33,15 @@ class Roles:
     ignore: Sequence[str] = ()
     categories: Sequence[str] = ()
     numbers: Sequence[str] = ()
+
+    def required_target(self, header: Sequence[str]) -> str:
+        """The target's name. Without one, the error offers the names in `header`."""
+        if self.target is None:
+            names = listing(map(quote, header), most=12)
+            raise ValueError(
+                f"Say which column holds the classes, with --target. There are: {names}."
+            )
+        return self.target
 
     def pairs(self) -> list[tuple[str, str]]:
         """Each (name, role)."""

@@ -21,6 +21,7 @@ from polymargin.tables.recipe import Column, Recipe
 from polymargin.tables.source import Source, open_source
 from polymargin.tables.spelling import listing, quote
 from polymargin.tables.table import Cells, Table, concatenate
+from polymargin.tables.totals import without_totals
 from polymargin.tables.values import read_values
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def read_labelled_file(
         else:
             others = [name for name in (recipe.target, recipe.weight, *ignore) if name]
             reader = _FeatureReader(recipe, options, others)
-            table = concatenate(list(reader.tables(source)))
+            table = concatenate(list(reader.tables(source, classes)))
             target = recipe.target or _only_other_column(table, reader)
             table = labelled_rows(table, target, options)
             X = reader.read(table)
@@ -113,13 +114,17 @@ class _FeatureReader:
         unnamed = (Column(f"x{position}", "number") for position in range(self.recipe.n_features))
         return self.recipe.columns or list(unnamed)
 
-    def tables(self, source: Source) -> Iterator[Table]:
+    def tables(self, source: Source, classes: Sequence[str] = ()) -> Iterator[Table]:
         columns = self.columns
         features = [column.name for column in columns]
         if self.recipe.named:
             categories = [column.name for column in columns if column.kind == "category"]
-            return source.tables([*features, *self.others], as_text=[*categories, *self.others])
-        return source.tables(self.others, as_text=None if self.recipe.columns else self.others)
+            tables = source.tables([*features, *self.others], as_text=[*categories, *self.others])
+        else:
+            as_text = None if self.recipe.columns else self.others
+            tables = source.tables(self.others, as_text)
+        levels = (level for column in columns for level in column.categories)
+        return without_totals(tables, known=[*classes, *levels])
 
     def read(self, table: Table) -> pl.DataFrame | np.ndarray:
         columns = self.columns

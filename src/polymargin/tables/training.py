@@ -10,11 +10,12 @@ from polymargin.tables.dataset import Dataset
 from polymargin.tables.inference import Feature, LeftOut, infer_feature
 from polymargin.tables.labels import labelled_rows, read_weights, training_labels
 from polymargin.tables.libsvm import LABEL, read_libsvm, select_indices
-from polymargin.tables.options import ReadOptions, Roles
+from polymargin.tables.options import IGNORED, ReadOptions, Roles
 from polymargin.tables.recipe import Recipe
 from polymargin.tables.source import Source, open_source
 from polymargin.tables.spelling import listing, quote
 from polymargin.tables.table import Table, concatenate
+from polymargin.tables.totals import without_totals
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ def read_training_file(path: str, roles: Roles, options: ReadOptions) -> Trainin
             return _from_libsvm(source, roles)
         names = [name for name, _ in roles.pairs()]
         as_text = [name for name, role in roles.pairs() if role in ("target", "category")]
-        return _from_table(concatenate(list(source.tables(names, as_text))), roles, options)
+        tables = without_totals(source.tables(names, as_text))
+        return _from_table(concatenate(list(tables)), roles, options)
 
 
 def _from_libsvm(source: Source, roles: Roles) -> TrainingFile:
@@ -52,15 +54,13 @@ def _from_libsvm(source: Source, roles: Roles) -> TrainingFile:
 
 def _from_table(table: Table, roles: Roles, options: ReadOptions) -> TrainingFile:
     check_limit(len(table.header), MAX_FEATURES, "columns")
-    if roles.target is None:
-        names = listing(map(quote, table.header), most=12)
-        raise ValueError(f"Say which column holds the classes, with --target. There are: {names}.")
+    target_name = roles.required_target(table.header)
     role_at = _locate_roles(table, roles)
-    table = labelled_rows(table, roles.target, options)
+    table = labelled_rows(table, target_name, options)
     weights = read_weights(table, roles.weight, options) if roles.weight else None
     if weights is not None:  # rows of weight 0 must not even sway how columns are read
         table, weights = table.filter(pl.Series(weights > 0)), weights[weights > 0]
-    target = table.column(roles.target)
+    target = table.column(target_name)
     labels = training_labels(target, options)
 
     features, left_out = _read_features(table, role_at, options)
@@ -96,7 +96,7 @@ def _read_features(
     for position in range(len(table.header)):
         cells, role = table.cells(position), role_at.get(position)
         if role == "ignore":
-            left_out[cells.name] = "you asked to ignore it"
+            left_out[cells.name] = IGNORED
         elif not cells.name:
             if (cells.text.str.strip_chars() != "").any():  # else only a trailing separator
                 left_out[f"column {position + 1}"] = "it has no name"

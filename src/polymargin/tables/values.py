@@ -12,6 +12,8 @@ from polymargin.tables.options import ReadOptions
 from polymargin.tables.spelling import quote
 from polymargin.tables.table import Cells, Table
 
+_SERIAL_DATE = r"^\s*[1-6]\d{4}([.,]\d+)?\s*$"  # days, from about 1927 to 2091
+
 
 @dataclass(frozen=True)
 class Values:
@@ -27,11 +29,21 @@ class Values:
         """The values, if no cell is bad."""
         if not self.bad.any():
             return self.parsed
-        example = quote(self.cells.text.filter(self.bad)[0])
+        bad = self.cells.text.filter(self.bad)
+        if self.notation is DATES and bad.str.contains(_SERIAL_DATE).all():
+            # They are not read as dates, since a workbook counts from either 1900 or 1904.
+            remedy = (
+                "These look like a spreadsheet's serial numbers. Format the column as dates there "
+                "and save the file again."
+            )
+        else:
+            remedy = (
+                f"Correct these cells, or use --missing {quote(bad[0])} to read such cells as "
+                "missing."
+            )
         raise ValueError(
             f"{self.cells} should hold {self.notation.noun}s, but has "
-            f"{self.cells.point_to(self.bad)}. Correct these cells, or use --missing {example} "
-            f"to read such cells as missing.{advice}"
+            f"{self.cells.point_to(self.bad)}. {remedy}{advice}"
         )
 
 

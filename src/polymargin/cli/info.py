@@ -1,0 +1,57 @@
+"""The command `info`."""
+
+from pathlib import Path
+from typing import Any
+
+from polymargin.cli.console import show, show_json
+from polymargin.cli.description import (
+    MOST_NAMES,
+    columns_by_kind,
+    headline,
+    open_model,
+    show_columns,
+)
+from polymargin.tables.spelling import count, listing
+
+
+def describe(path: Path, as_json: bool) -> None:
+    estimator, recipe = open_model(path)
+    training = estimator.metadata_.get("training", {})
+    defaults = type(estimator)().get_params()
+    parameters = {name: _plain(value) for name, value in estimator.get_params(deep=False).items()}
+    facts = {
+        "estimator": type(estimator).__name__,
+        "loss": parameters["loss"],
+        "probabilities": estimator.loss_.is_smooth,
+        "iterations": _plain(getattr(estimator, "n_iter_", None)),
+        "target": recipe.target,
+        "classes": _plain(estimator.classes_),
+        "n_features": recipe.n_features,
+        "columns": columns_by_kind(recipe),
+        "parameters": parameters,
+        **training,
+    }
+    if as_json:
+        show_json(facts)
+        return
+    iterations = f", {count(facts['iterations'], 'iteration')}" if facts["iterations"] else ""
+    show(f"{facts['estimator']} with the loss {facts['loss']}{iterations}")
+    changed = [f"{name}={value}" for name, value in parameters.items() if value != defaults[name]]
+    show(f"Settings: {', '.join(changed) or 'the defaults'}")
+    if training:
+        show(f"Trained on {count(training['rows'], 'row')} to predict {recipe.target or 'labels'}")
+    show(f"Classes ({len(facts['classes']):,}): {listing(facts['classes'], MOST_NAMES)}")
+    show_columns(recipe, training.get("left_out", {}))
+    if training.get("held_out"):
+        show(f"Held-out {headline(training['held_out'])}")
+
+
+def _plain(value: Any) -> Any:
+    """A parameter as JSON can hold it."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    is_json = isinstance(value, bool | int | float | str | None) and value != float("inf")
+    return value if is_json else str(value)
