@@ -5,6 +5,8 @@ import os
 import pickle
 import signal
 import time
+import warnings
+from contextlib import closing
 from unittest import mock
 
 import dask
@@ -21,6 +23,7 @@ from polymargin import LinearMarginClassifier, MarginBoostClassifier, load
 from polymargin.cli import main
 from polymargin.dask import DaskLinearMarginClassifier, DaskMarginBoostClassifier, WorkerLostError
 from polymargin.dask.checkpoints import Checkpoint
+from polymargin.dask.team import Team
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -170,6 +173,51 @@ def test_predictions_are_lazy(data):
     assert model.score(*spread(X, y > 1)) == model.score(X, y > 1)
 
 
+def test_chunks_of_unknown_size(data):
+    X, y = spread(*data[:2])
+    X, y = X[y > 0][:, da.ones(8, dtype=bool)], y[y > 0]
+    assert np.isnan(X.shape).all()
+    model = DaskLinearMarginClassifier().fit(X, y)
+    assert model.score(X, y, y) == model.score(*dask.compute(X, y, y))
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], [3, 5]])
+def test_predicted_labels_can_be_written_to_parquet(frames, labels, tmp_path):
+    lazy, whole = frames
+    y = np.array(labels, object)[(whole["x"] > 0).to_numpy(int)]
+    model = DaskLinearMarginClassifier().fit(*spread(whole[["x"]].to_numpy(), y))
+    with dask.config.set(scheduler="sync"), warnings.catch_warnings(action="ignore"):  # of names
+        model.predict(lazy[["x"]]).to_frame("label").to_parquet(tmp_path)
+    expected = model.predict(whole[["x"]].to_numpy())
+    assert pd.read_parquet(tmp_path)["label"].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, 1), (-1, 1), (3, 3)])
+def test_a_prediction_task_takes_one_thread_unless_told(data, n_jobs, expected):
+    X, y = spread(*data[:2])
+    model = DaskLinearMarginClassifier(n_jobs=n_jobs).fit(X, y)
+    with (
+        mock.patch("polymargin.estimators.base.thread_count", return_value=1) as thread_count,
+        warnings.catch_warnings(action="ignore"),  # of a local scheduler beside a client
+    ):
+        model.predict(X).compute(scheduler="sync")
+    assert {call.args for call in thread_count.call_args_list} == {(expected,)}
+    assert model.n_jobs == n_jobs
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_a_worker_that_forgot_its_state_counts_as_lost(client, monkeypatch, direct):
+    """So does one that was restarted at the same address."""
+    monkeypatch.setattr(client, "direct_to_workers", direct)
+    with closing(Team()) as team:
+        team.settle(dict, dict.fromkeys(team.threads, ()))
+        with pytest.raises(KeyError):
+            team.call(dict.pop, "an error of the state's own")
+        client.run(lambda dask_worker: dask_worker.state.actors.clear())
+        with pytest.raises(WorkerLostError):
+            team.call(len)
+
+
 def test_calls_can_go_through_the_scheduler(data, client, monkeypatch):
     rows = spread(*data[:2])
     direct = DaskMarginBoostClassifier(n_estimators=2).fit(*rows)
@@ -190,6 +238,8 @@ def test_mistakes_get_clear_errors(data):
         model.fit(X + np.inf, y)
     with pytest.raises(ValueError, match="two or more classes"):
         model.fit(X, y * 0)
+    with pytest.raises(ValueError, match="overflow"), np.errstate(over="ignore"):
+        DaskLinearMarginClassifier(class_weight={0: 1e300}).fit(X, y, y + 1e300)
     with pytest.raises(TypeError, match="in memory"):
         DaskLinearMarginClassifier().path(X, y)
 

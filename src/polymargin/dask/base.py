@@ -1,15 +1,15 @@
-"""What the Dask estimators share: reading collections, predicting lazily, and being saved."""
+"""The methods of an ordinary estimator that change when its rows are on a cluster."""
 
 import os
 from typing import Any, ClassVar
 
 import dask
-import dask.array as da
 import numpy as np
-import pandas as pd
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from polymargin.dask.partitions import Partitions
+from polymargin.dask.prediction import predict_lazily
 from polymargin.dask.team import Team
 from polymargin.estimators import targets
 from polymargin.estimators.base import MarginClassifier, Task, has_probabilities
@@ -32,7 +32,7 @@ class DaskClassifier(MarginClassifier):
         self.to_local().save(path)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if self.__sklearn_is_fitted__():
+        if self.__sklearn_is_fitted__():  # so that the pickle opens without Dask
             return self._ordinary, (), self.to_local().__getstate__()
         return super().__reduce_ex__(protocol)
 
@@ -53,24 +53,21 @@ class DaskClassifier(MarginClassifier):
         """Return the class probabilities; lazily for a Dask collection."""
         return self._apply("predict_proba", X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. The labels and predictions, but not `X`, come to the client."""
+        predicted, y, sample_weight = dask.compute(
+            self.predict(X), y, sample_weight, traverse=False
+        )
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
     def _apply(self, method: str, X: Any) -> Any:
         self._require_fitted()
+        local = self.to_local()
         if not dask.is_dask_collection(X):
-            return getattr(self.to_local(), method)(X)
-        if X.ndim != 2 or len(getattr(X, "columns", range(X.shape[1]))) != self.n_features_in_:
-            raise ValueError(f"X must have the {self.n_features_in_} columns of training.")
-        nothing = np.empty((0, len(self.classes_)))
-        empty = {"predict": self.classes_[:0], "decision_function": self._decisions(nothing)}.get(
-            method, nothing
-        )
-        # One task holds the model, so that it travels once to each worker.
-        arguments = dask.delayed(self.to_local(), traverse=False), method, empty
-        if isinstance(X, da.Array):
-            X = X.rechunk({1: -1})
-            chunks, dropped = (X.chunks[0], *empty.shape[1:]), [1] if empty.ndim == 1 else []
-            return X.map_blocks(_on_rows, *arguments, chunks=chunks, drop_axis=dropped, meta=empty)
-        meta = _on_frame(X._meta, self, method, empty)
-        return X.map_partitions(_on_frame, *arguments, meta=meta, enforce_metadata=False)
+            return getattr(local, method)(X)
+        if self.n_jobs is None or self.n_jobs < 0:
+            local.n_jobs = 1  # Dask already runs a task on each of a worker's threads
+        return predict_lazily(local, method, X)
 
     def _read(
         self, team: Team, X: Any, y: Any, sample_weight: Any, resume: bool = False
@@ -81,15 +78,18 @@ class DaskClassifier(MarginClassifier):
         if not rows.totals.any():
             raise ValueError("sample_weight is zero for every row.")
         rows.factors = targets.class_factors(self.class_weight, rows.labels, rows.totals)
+        if not np.isfinite(rows.totals.sum()):
+            raise ValueError("The weights of the rows and classes overflow; scale them down.")
         classes = rows.labels[rows.totals > 0]
         if resume:
             return self._resumed_task(classes), rows
-        if len(classes) < 2:
+        if len(classes) < 2:  # with none, there would be no partition to learn the columns from
             raise ValueError("y must have two or more classes of positive weight.")
         schema, has_names = rows.learn_schema(self.categorical_features)
         return self._make_task(schema, has_names, classes), rows
 
     def _threads_on(self, team: Team, address: str) -> int:
+        """Read `n_jobs` with the threads that Dask gave this worker in place of the cores."""
         wanted, available = self.n_jobs or -1, team.threads[address]
         return wanted if wanted > 0 else max(1, available + 1 + wanted)
 
@@ -104,14 +104,3 @@ def _in_memory(X: Any) -> Any:
     if dask.is_dask_collection(X):
         raise TypeError("This method needs rows in memory. If they fit, pass X.compute().")
     return X
-
-
-def _on_rows(X: Any, estimator: MarginClassifier, method: str, empty: np.ndarray) -> np.ndarray:
-    return getattr(estimator, method)(X) if X.shape[0] else empty
-
-
-def _on_frame(X: Any, estimator: MarginClassifier, method: str, empty: np.ndarray) -> Any:
-    result = _on_rows(X, estimator, method, empty)
-    if result.ndim == 1:
-        return pd.Series(result, X.index, result.dtype if result.dtype == object else None)
-    return pd.DataFrame(result, X.index, estimator.classes_)

@@ -26,14 +26,7 @@ class Checkpoint:
 
     def resume(self, booster: Booster) -> Progress | None:
         """Have the booster write checkpoints, and return how far an earlier attempt came."""
-        show = booster.report
-
-        def report(progress: Progress) -> None:
-            if time.monotonic() - self._last_written >= self.interval:
-                self._write(progress, booster.seed)
-            show(progress)
-
-        booster.report = report
+        self._write_on_reports(booster)
         if not self.path.exists():
             return None
         document, arrays = container.read(self.path)
@@ -44,10 +37,21 @@ class Checkpoint:
             )
         with container.blaming(self.path):
             forest, checks, last_round, booster.seed = codec.decode(document["state"], arrays, {})
-            if (forest.n_features, forest.n_classes) != booster.shape[1:3]:
+            shape = booster.shape
+            if (forest.n_features, forest.n_classes) != (shape.n_features, shape.n_classes):
                 raise ValueError("its trees do not match the columns or classes")
         builder = booster.begin(forest.bins.n_levels, forest)
         return Progress(builder, [Check(*check) for check in checks], last_round)
+
+    def _write_on_reports(self, booster: Booster) -> None:
+        show = booster.report
+
+        def report(progress: Progress) -> None:
+            if time.monotonic() - self._last_written >= self.interval:
+                self._write(progress, booster.seed)
+            show(progress)
+
+        booster.report = report
 
     def _write(self, progress: Progress, seed: int) -> None:
         arrays: list[np.ndarray] = []

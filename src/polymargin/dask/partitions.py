@@ -76,7 +76,7 @@ class Partitions:
                 "X must be a Dask array of two dimensions or a Dask data frame. "
                 "For data in memory, use the estimator without 'Dask' in its name."
             )
-        X = X.rechunk({1: -1}) if isinstance(X, da.Array) else X
+        X = in_whole_rows(X)
         columns = [_pieces(X), _pieces_like(X, y, "y")]
         if sample_weight is not None:
             columns.append(_pieces_like(X, sample_weight, "sample_weight"))
@@ -153,6 +153,11 @@ class Partitions:
         return listed
 
 
+def in_whole_rows(X: Any) -> Any:
+    """Join an array's chunks of columns. Dask cannot if their widths are unknown, even for one."""
+    return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
+
+
 def _pieces(collection: Any) -> list[Any]:
     # Optimised apart, X and y would each repeat the steps they share, and a shuffle could differ.
     pieces = collection.to_delayed(optimize_graph=False)
@@ -168,7 +173,8 @@ def _pieces_like(X: Any, column: Any, name: str) -> list[Any]:
     if column.npartitions != X.npartitions:
         raise ValueError(
             f"X has {X.npartitions} partitions and {name} has {column.npartitions}. "
-            "They must have the same rows in the same partitions."
+            "They must have the same rows in the same partitions. Take both from one frame, and "
+            "do not persist or convert them apart, as Dask may then merge partitions."
         )
     return _pieces(column)
 

@@ -148,26 +148,31 @@ class Team:
         )
 
     async def _ask(self, address: str, **request: Any) -> _Reply:
+        """Send the request that a `distributed.Actor` would, without its wrapping of arguments."""
         try:
             if self.client.direct_to_workers is False:
                 request["op"] = "actor_execute"
                 reply = await self.client.scheduler.proxy(worker=address, msg=request)
             else:
                 reply = await self.client.rpc(address).actor_execute(**request)
-        except OSError as error:
-            raise WorkerLostError(address) from error
+        except Exception as error:  # Dask's own; those of the actor's code come in the reply
+            # A worker that was restarted on a fixed port answers, but with a KeyError for the
+            # actor. The scheduler passes on only its text.
+            if isinstance(error, OSError) or request["actor"] in str(error):
+                raise WorkerLostError(address) from error
+            raise
         if reply["status"] != "OK":
             raise reply["exception"]
         return reply["result"]
 
     def _await_tasks(self, futures: Iterable[distributed.Future]) -> None:
         async def finish() -> None:
-            await distributed.wait(futures)
+            await distributed.wait(futures)  # gives an awaitable only on the client's event loop
 
         self._await(finish())
         for future in futures:
             if future.status == "error":
-                future.result()
+                future.result()  # raises the task's own exception
 
     def _await(self, coroutine: Any) -> Any:
         """Wait for a result, but only as long as the scheduler knows every worker of the team."""
