@@ -92,6 +92,13 @@ def test_labels_keep_their_type(labels):
     assert json.loads(exported.metadata_props[0].value) == sorted(labels)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint64", "float32"])
+def test_numeric_labels_keep_their_width(dtype):
+    X, y = IRIS[0], IRIS[1].astype(dtype)
+    model = LinearMarginClassifier().fit(X, y)
+    assert_array_equal(run(to_onnx(model), {"X": X})["label"], model.predict(X), strict=True)
+
+
 def test_dates_numbered_levels_an_empty_column_and_a_column_named_as_an_output():
     days, y = pd.date_range("2020-01-01", periods=60), np.arange(60) // 20
     X = pd.DataFrame({"label": days, "code": y + np.arange(60) % 2, "empty": np.nan})
@@ -138,6 +145,8 @@ def test_what_cannot_be_exported_is_named():
         to_onnx(LinearMarginClassifier(Pairwise(eta)).fit(*IRIS))
     with pytest.raises(ValueError, match="KernelMarginClassifier cannot"):
         to_onnx(KernelMarginClassifier().fit(*IRIS))
+    with pytest.raises(ValueError, match="datetime64 cannot"):
+        to_onnx(LinearMarginClassifier().fit(IRIS[0], IRIS[1].astype("datetime64[ns]")))
     with pytest.raises(NotFittedError):
         to_onnx(LinearMarginClassifier())
     with pytest.raises(TypeError, match="got a dict"):

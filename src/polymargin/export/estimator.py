@@ -16,6 +16,7 @@ from polymargin.features import Schema
 from polymargin.limits import MAX_ONNX_BYTES, check_limit
 from polymargin.linear.model import LinearModel
 
+_BYTES_PER_ENTRY = 100  # a generous guess at what a leaf or a column adds, besides its values
 _ROWS = "rows"
 _LABEL, _PROBABILITIES, _SCORES = _OUTPUTS = "label", "probabilities", "margin_vectors"
 
@@ -33,28 +34,19 @@ def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
     if not isinstance(estimator, MarginClassifier):
         raise TypeError(f"Expected a polymargin estimator; got a {type(estimator).__name__}.")
     estimator._require_fitted()
-    model, graph = estimator.model_, Graph()
-    X = _read_columns(graph, estimator.schema_)
-    if isinstance(model, Forest):
-        _check_size(model.values.nbytes + model.sets.nbytes + 100 * len(model.nodes))
-        scores = forest_scores(model, X)
-    elif isinstance(model, LinearModel):
-        _check_size(model.coefficients.nbytes + 100 * model.n_features)
-        scores = linear_scores(model, X)
-    else:
-        name = type(estimator).__name__
-        raise ValueError(f"A {name} cannot be exported; boosted and linear models can.")
+    graph, n_classes = Graph(), len(estimator.classes_)
+    scores = _scores(estimator, _read_columns(graph, estimator.schema_))
 
     per_class, merits = {}, scores
     if estimator.loss_.is_smooth:
-        per_class[_PROBABILITIES] = probabilities(estimator.loss_, scores, model.n_classes)
+        per_class[_PROBABILITIES] = probabilities(estimator.loss_, scores, n_classes)
         if estimator.costs_ is not None:
             merits = -(per_class[_PROBABILITIES] @ estimator.costs_)
     classes = _as_tensor(estimator.classes_)
     label = graph.op("Gather", classes, merits.op("ArgMax", axis=1, keepdims=0))
     graph.output(label, classes.dtype, [_ROWS], _LABEL)
     for name, value in (per_class | {_SCORES: scores}).items():
-        graph.output(value, np.float64, [_ROWS, model.n_classes], name)
+        graph.output(value, np.float64, [_ROWS, n_classes], name)
 
     exported = helper.make_model_gen_version(
         graph.finish(),
@@ -67,12 +59,25 @@ def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
     return exported
 
 
+def _scores(estimator: MarginClassifier, X: Value) -> Value:
+    model = estimator.model_
+    if isinstance(model, Forest):
+        _check_size(model.values.nbytes + model.sets.nbytes + _BYTES_PER_ENTRY * len(model.nodes))
+        return forest_scores(model, X)
+    if isinstance(model, LinearModel):
+        _check_size(model.coefficients.nbytes + _BYTES_PER_ENTRY * model.n_features)
+        return linear_scores(model, X)
+    name = type(estimator).__name__
+    raise ValueError(f"A {name} cannot be exported; boosted and linear models can.")
+
+
 def _check_size(n_bytes: int) -> None:
     check_limit(n_bytes, MAX_ONNX_BYTES, "bytes to export", "An ONNX file cannot hold more.")
 
 
 def _as_tensor(classes: np.ndarray) -> np.ndarray:
-    plain = np.array(classes.tolist())
+    """Keep the type of numbers and booleans. The onnx package takes text as Python objects."""
+    plain = np.array(classes.tolist()) if classes.dtype.kind in "OT" else classes
     if plain.dtype.kind not in "biufU":
         raise ValueError(f"Labels of type {type(classes[0]).__name__} cannot be exported.")
     return plain.astype(object) if plain.dtype.kind == "U" else plain

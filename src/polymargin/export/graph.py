@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 OPSETS = {"": 18, "ai.onnx.ml": 3}
 RESERVED_PREFIX = "polymargin/"
 
+_CELLS_PER_BATCH = 2**22
 _ML_OPERATORS = {"LabelEncoder", "TreeEnsembleRegressor"}
 
 Shape = Sequence[int | str | None]
@@ -104,7 +105,7 @@ def in_batches(rows: Value, cells_per_row: int, function: Callable[[Value], Valu
     """Apply a function between float64 matrices a few rows at a time, to bound its memory."""
     body = rows.graph.subgraph()
     body.output(function(body.input(np.float64, [None, None])), np.float64, [None, None])
-    batches = rows.op("SplitToSequence", 2**22 // cells_per_row + 1)
+    batches = rows.op("SplitToSequence", _CELLS_PER_BATCH // cells_per_row + 1)
     return batches.op("SequenceMap", body=body.finish()).op("ConcatFromSequence", axis=0)
 
 

@@ -1,6 +1,7 @@
 """Margin vectors from encoded columns, as `Forest.scores` and `LinearModel.scores` give them."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 from onnx import numpy_helper
@@ -43,12 +44,21 @@ def _find_leaves(forest: Forest, trees: list[Branches], X: Value) -> Value:
     """Return the position in `forest.values` of each row's leaf, of shape (trees, rows)."""
     if len(forest.sets):
         X = X.op("Concat", _memberships(forest, trees, X), axis=1)
+    leaves = X.op("TreeEnsembleRegressor", **_tree_attributes(trees, forest.n_features))
+    return leaves.op("Transpose").cast(np.int64) + forest.starts[:-1, None]
+
+
+def _tree_attributes(trees: list[Branches], n_features: int) -> dict[str, Any]:
+    """Describe an ensemble with one target for each tree, whose value is the number of the leaf.
+
+    The operator has no sets of categories, so such a split cuts a column of `_memberships`.
+    """
     lists: dict[str, list] = defaultdict(list)
     for number, tree in enumerate(trees):
         n_splits, uses_set = len(tree.left), tree.sets != NO_SET
         n_leaves, nodes = n_splits + 1, np.arange(2 * n_splits + 1)
         of_splits = {
-            "nodes_featureids": np.where(uses_set, forest.n_features + tree.sets, tree.features),
+            "nodes_featureids": np.where(uses_set, n_features + tree.sets, tree.features),
             "nodes_values": np.where(uses_set, 0.5, tree.cuts),
             "nodes_truenodeids": tree.left,
             "nodes_falsenodeids": tree.right,
@@ -63,14 +73,12 @@ def _find_leaves(forest: Forest, trees: list[Branches], X: Value) -> Value:
         lists["target_weights"] += np.arange(n_leaves, dtype=float).tolist()
         lists["target_treeids"] += [number] * n_leaves
     cuts = numpy_helper.from_array(np.array(lists.pop("nodes_values"), np.float64))
-    leaves = X.op(
-        "TreeEnsembleRegressor",
-        n_targets=len(trees),
-        target_ids=lists["target_treeids"],
-        nodes_values_as_tensor=cuts,  # in float64, unlike `nodes_values`
+    return {
         **lists,
-    )
-    return leaves.op("Transpose").cast(np.int64) + forest.starts[:-1, None]
+        "n_targets": len(trees),
+        "target_ids": lists["target_treeids"],
+        "nodes_values_as_tensor": cuts,  # in float64, unlike `nodes_values`
+    }
 
 
 def _memberships(forest: Forest, trees: list[Branches], X: Value) -> Value:
@@ -80,6 +88,7 @@ def _memberships(forest: Forest, trees: list[Branches], X: Value) -> Value:
         features[tree.sets[tree.sets != NO_SET]] = tree.features[tree.sets != NO_SET]
     columns, column_of_set = np.unique(features, return_inverse=True)
     codes = (X.columns(columns) + 1.0).filled(0.0).cast(np.int64)
+    # A set holds a code if bit `code % 32` of its word `code // 32` is on. Both are (sets, rows).
     word = (codes / 32).op("Transpose").op("Gather", column_of_set)
     bit = X.graph.op("Gather", np.uint32(1) << np.arange(32, dtype=np.uint32), codes.op("Mod", 32))
     words = X.graph.op("GatherElements", forest.sets, word, axis=1)
@@ -88,6 +97,7 @@ def _memberships(forest: Forest, trees: list[Branches], X: Value) -> Value:
 
 
 def _sum_leaves(forest: Forest, leaves: Value) -> Value:
+    """Add one tree at a time to the baseline, which is first repeated for each row."""
     graph, body, shape = leaves.graph, leaves.graph.subgraph(), [None, forest.n_classes]
     sums, of_one_tree = body.input(np.float32, shape), body.input(np.int64, [None])
     body.output(
