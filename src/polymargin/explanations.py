@@ -10,6 +10,7 @@ from polymargin.boosting.forest import Forest
 from polymargin.estimators.base import MarginClassifier
 from polymargin.extras import needs_extra
 from polymargin.features import Matrix, Schema
+from polymargin.features.design import Design
 from polymargin.limits import MAX_CONTRIBUTIONS, check_limit
 from polymargin.linear.model import LinearModel
 from polymargin.linear.penalty import centred
@@ -76,20 +77,26 @@ def _codes(positions: np.ndarray) -> np.ndarray:
 def _of_linear_model(
     model: LinearModel, rows: np.ndarray, background: Matrix | None
 ) -> tuple[np.ndarray, np.ndarray]:
+    """A feature contributes its terms of the score, less what they are at the reference."""
     design, coefficients = model.design, centred(model.coefficients)
-    is_category = design.n_levels > 0
-    if background is None:
-        per_feature = np.where(is_category, 1 / design.n_levels.clip(1), design.fills)
-        means = per_feature.repeat(design.n_levels + 1)
-        means[design.starts[1:][is_category] - 1] = 0  # the indicators of missing values
-    else:
-        means = design.transform(background).astype(np.float64).mean(axis=0)
+    means = _reference_means(design, background)
     usual = np.add.reduceat(means[:, None] * coefficients, design.starts[:-1])
     cells = sp.coo_array(design.transform(rows))
     features = np.searchsorted(design.starts, cells.col, side="right") - 1
     values = np.tile(-usual, (len(rows), 1, 1))
     values[cells.row, features] += cells.data[:, None] * coefficients[cells.col]
     return centred(model.intercept[None])[0] + usual.sum(axis=0), values
+
+
+def _reference_means(design: Design, background: Matrix | None) -> np.ndarray:
+    """Return the mean of each of the design's columns, from which contributions are measured."""
+    if background is not None:
+        return design.transform(background).astype(np.float64).mean(axis=0)
+    is_category = design.n_levels > 0
+    per_feature = np.where(is_category, 1 / design.n_levels.clip(1), design.fills)
+    means = per_feature.repeat(design.n_levels + 1)
+    means[design.starts[1:][is_category] - 1] = 0  # the indicators of missing values
+    return means
 
 
 def _of_forest(forest: Forest, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,6 +131,7 @@ def _of_forest(forest: Forest, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _for_shap(tree: Branches, forest: Forest) -> dict[str, np.ndarray]:
+    """Lay a tree out as shap's custom models do: an entry for each node, and -1 where none fits."""
     n_splits = len(tree.left)
     # shap divides by the covers, and a leaf's can be too small for a float32.
     covers = np.append(np.empty(n_splits), forest.covers[tree.leaves].clip(min=1e-37))

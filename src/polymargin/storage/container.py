@@ -62,6 +62,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, list[np.ndarray]]:
             names = (f"{index}.npy" for index in range(len(archive.infolist()) - 1))
             arrays = (np.lib.format.read_array(archive.open(name)) for name in names)
             return document, [np.asarray(array, order="C") for array in arrays]
+    # Outside `blaming`, as a newer file is not a damaged one.
     raise ValueError(
         f"{path} has format version {version}, and this polymargin reads version "
         f"{FORMAT_VERSION}. Upgrade polymargin to open it."
