@@ -61,3 +61,21 @@ def test_mistakes_name_the_column():
         Schema.learn(frame).encode(frame.assign(age=["1", "old"]))
     with pytest.raises(ValueError, match="'day' must hold dates"):
         Schema.learn(frame).encode(frame.assign(day=[1.5, 2.5]))
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("names", ["xz", "xnb", "xtn", "xtnbi"])
+def test_a_row_alone_is_read_as_among_others(library, names):
+    columns = {
+        "x": [0.5, None, 2.5],
+        "z": [1.0, 2.0, 3.0],
+        "t": ["u", None, "v"],
+        "n": [3, 1, 2],
+        "b": [True, False, True],
+        "i": [2**60, 2**60 + 1, 7],
+    }
+    frame = library({name: columns[name] for name in names})
+    schema = Schema.learn(frame, ["i"] if "i" in names else None)
+    together = schema.encode(frame)
+    assert_array_equal(together[:, 0], [0.5, np.nan, 2.5])
+    assert_array_equal(np.vstack([schema.encode(frame[i : i + 1]) for i in range(3)]), together)

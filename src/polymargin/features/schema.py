@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -172,7 +172,7 @@ class Schema:
             if all(isinstance(cell, _PLAIN_NUMBERS) for cell in cells):
                 return np.array([cells], np.float64)
         elif not self.levels and all(dtype.is_float() for dtype in table.schema.dtypes()):
-            return as_table(table.to_numpy())
+            return cast(np.ndarray, as_table(table.to_numpy()))
         return None
 
     def _encode_column(self, position: int, column: Column) -> np.ndarray:

@@ -128,6 +128,28 @@ class _Code:
         parts = range(width // 2), range(width // 2, width)
         return [self.shuffle(vector, vector, part) for part in parts]
 
+    def store(self, vector: Any, address: Any) -> None:
+        address = self.builder.bitcast(address, vector.type.as_pointer())
+        self.builder.store(vector, address, align=self.alignment)
+
+    def store_in_pieces(self, vector: Any, address: Any, count: Any) -> None:
+        """Store the whole vector, or else a piece for each binary digit of `count`."""
+        builder, element = self.builder, self.vector.element
+        is_whole = builder.icmp_signed(">=", count, _INT(vector.type.count))
+        with builder.if_else(is_whole) as (whole, part):
+            with whole:
+                self.store(vector, address)
+            with part:
+                address = builder.bitcast(address, element.as_pointer())
+                while vector.type.count > 1:
+                    low, high = self.halves(vector)
+                    length = builder.and_(count, _INT(low.type.count))
+                    is_due = cgutils.as_bool_bit(builder, length)
+                    with builder.if_then(is_due):
+                        self.store(low, address)
+                    address = builder.gep(address, [length])
+                    vector = builder.select(is_due, high, low)
+
     def reduce(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
         """Combine the lanes pairwise, in an order that is the same on every processor."""
         while vector.type.count > 1:
@@ -156,8 +178,7 @@ def load(code: _Code, array: Any, index: Any) -> Any:
 @_gives_nothing
 def store(code: _Code, array: Any, index: Any, vector: Any) -> None:
     """Write a whole vector."""
-    address = code.builder.bitcast(code.pointer(array, index), vector.type.as_pointer())
-    code.builder.store(vector, address, align=code.alignment)
+    code.store(vector, code.pointer(array, index))
 
 
 @_gives_lanes
@@ -171,9 +192,13 @@ def load_some(code: _Code, array: Any, index: Any, count: Any, fill: Any) -> Any
 
 @_gives_nothing
 def store_some(code: _Code, array: Any, index: Any, count: Any, vector: Any) -> None:
-    """Write at most `count` lanes."""
-    place = code.pointer(array, index), _INT(code.alignment), code.lanes_where("<", count)
-    code.call(f"llvm.masked.store.{code.suffix}.p0", ir.VoidType(), vector, *place)
+    """Write at most `count` lanes; `count` must not be negative."""
+    address = code.pointer(array, index)
+    if "+avx512f" in code.context.codegen().magic_tuple()[2]:
+        place = address, _INT(code.alignment), code.lanes_where("<", count)
+        code.call(f"llvm.masked.store.{code.suffix}.p0", ir.VoidType(), vector, *place)
+    else:  # elsewhere a masked store is missing or, on AMD, many times slower
+        code.store_in_pieces(vector, address, code.builder.trunc(count, _INT))
 
 
 @_gives_same
