@@ -9,6 +9,7 @@ import numpy as np
 
 from polymargin.linear.cooling import HOTTEST, cooling_steps
 from polymargin.linear.dual_ascent import ascent_steps
+from polymargin.linear.head_start import rough_ascent
 from polymargin.linear.newton import Iterate, Newton
 from polymargin.linear.penalty import Penalty, centred
 from polymargin.linear.rows import LocalRows, Rows
@@ -16,6 +17,7 @@ from polymargin.losses import Coherence, Loss
 
 _FEW_COEFFICIENTS = 1000  # up to here, Newton's method beats dual ascent
 _ROUNDS_TO_HALVE = 20
+_WIDE = 1000  # features; with fewer, rows overlap too much for stochastic passes
 _TALL, _STRIDE = 24, 8  # with so many rows per coefficient, the first steps use only a sample
 
 
@@ -83,9 +85,13 @@ class Solver:
         yield from cooling_steps(newton, loss, C, W, self.tol, self.max_iter - len(gaps))
 
     def _head_start(self, C: float, W: np.ndarray) -> np.ndarray:
-        """Replace a cold start on tall data by a rough solution on a sample."""
-        rows = self.rows
-        if not isinstance(rows, LocalRows) or len(rows.y) < _TALL * max(W.size, 400) or W.any():
+        """Replace a cold start on wide or tall data by a rough solution."""
+        rows, penalty = self.rows, self.penalty
+        if not isinstance(rows, LocalRows) or W.any():
             return W
+        if len(rows.y) < _TALL * max(W.size, 400):
+            if penalty.l1_ratio or len(W) < _WIDE:
+                return W
+            return rough_ascent(rows, self.loss, C, penalty.n_intercepts, self.seed)
         rough = replace(self, rows=rows.sample(_STRIDE), tol=0.1, report=None)
         return rough.solve(C / 4, W).W  # a smaller C, since fewer rows overfit more
