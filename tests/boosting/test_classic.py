@@ -15,6 +15,7 @@ X = RNG.normal(size=(200, 4)).astype(np.float32)
 Y = (X + RNG.normal(size=X.shape)).argmax(axis=1)
 WEIGHTS = RNG.uniform(0.5, 2, len(Y))  # uneven, so that no two splits tie
 IS_OWN = np.eye(M)[Y]
+EXACT = {"n_estimators": 6, "max_bins": 255}  # a bin for every value
 
 
 def gentle_c(scores, T, u):
@@ -37,7 +38,7 @@ def gentle_exponential(scores, T, u):
     ],
 )
 def test_gentle_boosting_round_by_round(loss, rule, T, u):
-    model = GentleBoostClassifier(loss, temperature=T, margin=u, n_estimators=6, max_leaf_nodes=4)
+    model = GentleBoostClassifier(loss, temperature=T, margin=u, max_leaf_nodes=4, **EXACT)
     scores = np.zeros((len(Y), M))
     for staged in model.fit(X, Y, WEIGHTS).staged_margin_vectors(X):
         responses, weights, factor = rule(scores, T, u)
@@ -58,7 +59,7 @@ def test_gentle_boosting_round_by_round(loss, rule, T, u):
     ],
 )
 def test_discrete_boosting_round_by_round(loss, value, slope):
-    model = DiscreteBoostClassifier(loss, n_estimators=6, max_leaf_nodes=5).fit(X, Y, WEIGHTS)
+    model = DiscreteBoostClassifier(loss, max_leaf_nodes=5, **EXACT).fit(X, Y, WEIGHTS)
     assert ((model.model_.values > 0).sum(axis=1) == 1).all()
     scores, own = np.zeros((len(Y), M)), IS_OWN == 1
     for staged in model.staged_margin_vectors(X):

@@ -74,6 +74,11 @@ def _count(amount: float, whole: int) -> int:
     )
 
 
+def default_bins(n_rows: int, n_features: int) -> int:
+    """Return the most bins worth their cost in a column of a dense table."""
+    return int(_clip(n_rows / 8, 32, 255 if n_features <= 100 else 32))
+
+
 def _defaults(shape: Shape) -> Settings:
     n_rows, n_features, n_classes, _ = shape
     root = math.sqrt(n_rows)
@@ -90,7 +95,7 @@ def _defaults(shape: Shape) -> Settings:
         min_samples_leaf=1,
         l2_regularization=0.5,
         max_features=max(4, round((2.2 + 0.4 * plenty) * math.sqrt(n_features))),
-        max_bins=int(_clip(n_rows / 8, 32, 255 if n_features <= 100 else 32)),
+        max_bins=default_bins(n_rows, n_features),
         max_samples=int(max(45 * root, n_rows / 10)),
         rows_per_threshold=400.0,
         pool_size=0,

@@ -77,7 +77,7 @@ class Shard:
 
     def hold_out_share(self, share: float, seed: int) -> None:
         """Hold out a random `share` of the rows."""
-        self.hold_out(choose_held_out(self.y, share, seed))
+        self.hold_out(choose_held_out(self.y, share, seed) if share else np.empty(0, np.intp))
 
     def class_totals(self) -> np.ndarray:
         """Return the training weight of each class."""
@@ -106,7 +106,9 @@ class Shard:
             self._slots = slots[self.X.indices]  # type: ignore[union-attr]
         else:
             self._codes = Codes.of(self.X, plan.bins, np.arange(self.X.shape[1]), self.threads)
-        self._scores, gradients, curvatures = np.empty((3, n_rows, self.n_classes), np.float32)
+        # Apart, these can reuse the memory that binning has freed.
+        shape = n_rows, self.n_classes
+        self._scores, gradients, curvatures = (np.empty(shape, np.float32) for _ in range(3))
         self._derivatives = Derivatives(gradients, curvatures, np.empty(n_rows, np.float32))
         self._leaves = np.zeros(
             (-(-n_rows // BLOCK), settings.trees_per_round, BLOCK),

@@ -13,6 +13,7 @@ from polymargin.runtime import simd
 from polymargin.runtime.jit import subkernel
 
 _N_RANKS = 32  # category levels are merged into this many ordered bins
+_CLEAR_GAIN = np.float32(1 + 1e-6)  # rounding must not pass for a gain
 
 
 class Scratch(NamedTuple):
@@ -44,43 +45,52 @@ def _ridge(whole: Any, rules: Rules) -> Any:
 
 
 @subkernel
-def _best_threshold(histogram: np.ndarray, rules: Rules, phase: float) -> tuple[float, int, int]:
-    """Return the gain, threshold and rule of the best ordered split tried; clear the histogram."""
+def _accumulate(histogram: np.ndarray) -> tuple[int, int]:
+    """Add each cell of numbers to the next; return the lowest and highest code that have rows."""
     low, high = MISSING + 1, len(histogram) - 1
     while high > low and histogram[high, COUNT] == 0:
         high -= 1
     while low < high and histogram[low, COUNT] == 0:
         low += 1
-    present = simd.filled(histogram, 0)
+    so_far = simd.filled(histogram, 0)
     for code in range(low, high + 1):
-        present += simd.load(histogram, (code, 0))
-        simd.store(histogram, (code, 0), present)
+        so_far += simd.load(histogram, (code, 0))
+        simd.store(histogram, (code, 0), so_far)
+    return low, high
+
+
+@subkernel
+def _score(kept: Any, whole: Any, ridge: Any) -> float:
+    return simd.total(decrease(kept, ridge) + decrease(whole - kept, ridge))
+
+
+@subkernel
+def _best_threshold(histogram: np.ndarray, rules: Rules, phase: float) -> tuple[float, int, int]:
+    """Return the gain, threshold and rule of the best ordered split tried; clear the histogram."""
+    low, high = _accumulate(histogram)
     missing, n_missing = simd.load(histogram, (MISSING, 0)), histogram[MISSING, COUNT]
-    whole, n_rows = present + missing, histogram[high, COUNT] + n_missing
-    ridge = _ridge(whole, rules)
+    whole, n_rows = simd.load(histogram, (high, 0)) + missing, histogram[high, COUNT] + n_missing
+    ridge, fewest = _ridge(whole, rules), np.float32(rules.min_samples_leaf)
     best = unsplit = simd.total(decrease(whole, ridge))
-    best_threshold, best_rule = 0, ABOVE
+    best_threshold, best_rule = MISSING, ABOVE
+    if min(n_missing, n_rows - n_missing) >= fewest:  # part the missing values from all others
+        score = _score(missing, whole, ridge)
+        best = score if score > best * _CLEAR_GAIN else best
 
     n_tried = min(high - low, 1 + int(min(n_rows / (rules.rows_per_threshold + 1e-9), 1e6)))
     spacing = (high - low) / max(n_tried, 1)
-    n_before = np.float32(-1)
-    for attempt in range(-1 if n_missing else 0, n_tried):
-        # Attempt -1 parts the missing values from all the others.
-        threshold = low + int((attempt + phase) * spacing) if attempt >= 0 else MISSING
-        below, n_below = simd.load(histogram, (threshold, 0)), histogram[threshold, COUNT]
-        if n_below == n_before and attempt > 0:
-            continue  # the same rows as at the last threshold
-        n_before = n_below
-        for rule in range(ABOVE, ABOVE_OR_MISSING + 1 if n_missing and threshold else ABOVE + 1):
-            keeps_missing = rule == ABOVE and threshold != MISSING
-            kept = below + missing if keeps_missing else below
-            n_kept = n_below + n_missing if keeps_missing else n_below
-            if min(n_kept, n_rows - n_kept) >= rules.min_samples_leaf:
-                score = simd.total(decrease(kept, ridge) + decrease(whole - kept, ridge))
-                if score > best * np.float32(1 + 1e-6):  # rounding must not pass for a gain
-                    # Where no value was missing, a later one follows most of the rows.
-                    usual = ABOVE if 2 * n_kept >= n_rows else ABOVE_OR_MISSING
-                    best, best_threshold, best_rule = score, threshold, rule if n_missing else usual
+    for rule in range(ABOVE, (ABOVE_OR_MISSING if n_missing else ABOVE) + 1):
+        keeps_missing = np.float32(rule == ABOVE)
+        for attempt in range(n_tried):
+            threshold = low + int((attempt + phase) * spacing)
+            kept = simd.load(histogram, (threshold, 0)) + missing * keeps_missing
+            n_kept = histogram[np.uint64(threshold), COUNT] + n_missing * keeps_missing
+            score = _score(kept, whole, ridge)
+            if (score > best * _CLEAR_GAIN) & (min(n_kept, n_rows - n_kept) >= fewest):
+                best, best_threshold, best_rule = score, threshold, rule
+
+    if not n_missing and 2 * histogram[best_threshold, COUNT] < n_rows:
+        best_rule = ABOVE_OR_MISSING  # a later missing value follows most of the rows
     if best_threshold and n_tried == high - low:  # move to the middle of a run of empty bins
         end = best_threshold
         while end + 1 < high and histogram[end + 1, COUNT] == histogram[end, COUNT]:

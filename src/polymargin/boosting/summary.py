@@ -9,7 +9,7 @@ from polymargin.features import Matrix
 from polymargin.runtime.jit import lean_kernel, subkernel
 from polymargin.runtime.threads import run_tasks, slices
 
-_SAMPLE_CELLS, _FEWEST_ROWS, _MOST_ROWS = 6_000_000, 8_000, 100_000
+_SAMPLE_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1_500_000, 8_000, 100_000
 _CELLS_AT_ONCE = 2**17
 
 
@@ -42,7 +42,7 @@ class Summary(NamedTuple):
             flat = np.asarray(values.ravel(), np.float64)
             return cls._of_sorted(starts, flat, np.ones(len(flat)), len(rows))
 
-        groups = slices(X.shape[1], max(_CELLS_AT_ONCE // (len(rows) + 1), 8))
+        groups = slices(X.shape[1], max(_CELLS_AT_ONCE // (len(rows) + 1), 4))
         parts = run_tasks(summarise, groups, threads)
         starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
         values = np.concatenate([part.values for part in parts])

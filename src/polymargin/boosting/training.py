@@ -75,6 +75,7 @@ class Booster:
             earlier.bins if earlier else Bins.of_summary(summary, n_levels, self.settings.max_bins)
         )
         self._usable = summary.varying_columns()
+        del summary  # it can be as large as the codes
         self.rows.prepare(Plan(self.shape, self.settings, bins, self._usable))
         if earlier:
             return ForestBuilder.of(earlier)

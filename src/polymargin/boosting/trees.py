@@ -112,14 +112,6 @@ def find_leaves(trees: Trees, tree: int, block: np.ndarray, leaves: np.ndarray) 
     simd.store(leaves, (0,), current)
 
 
-@lean_kernel
-def route(trees: Trees, blocks: np.ndarray, leaves: np.ndarray) -> None:
-    """Write `leaves[tree, block, i]`."""
-    for tree in range(len(leaves)):
-        for b in range(len(blocks)):
-            find_leaves(trees, tree, blocks[b], leaves[tree, b])
-
-
 @subkernel
 def add_leaf_values(
     starts: np.ndarray, values: np.ndarray, leaves: np.ndarray, scores: np.ndarray

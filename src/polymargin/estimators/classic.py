@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import StrOptions
 
-from polymargin.boosting.binning import MAX_BINS
-from polymargin.boosting.classic import LeastSquaresTrees, discrete_boost, gentle_boost
+from polymargin.boosting.classic import discrete_boost, gentle_boost
 from polymargin.boosting.forest import Forest
+from polymargin.boosting.least_squares import LeastSquaresTrees
 from polymargin.estimators.forests import ForestClassifier
 from polymargin.estimators.progress import progress_bar
 from polymargin.losses import LOSS_NAMES, Logistic, Loss, OwnMargin
@@ -26,7 +26,7 @@ class _ClassicBoostClassifier(ForestClassifier):
         learning_rate: float = 1.0,
         max_leaf_nodes: int = 8,
         min_samples_leaf: int = 1,
-        max_bins: int = MAX_BINS,
+        max_bins: int | None = None,
         categorical_features: Any = None,
         class_weight: Any = None,
         cost_matrix: Any = None,
@@ -117,7 +117,7 @@ class DiscreteBoostClassifier(_ClassicBoostClassifier):
         learning_rate: float = 1.0,
         max_leaf_nodes: int = 8,
         min_samples_leaf: int = 1,
-        max_bins: int = MAX_BINS,
+        max_bins: int | None = None,
         categorical_features: Any = None,
         class_weight: Any = None,
         cost_matrix: Any = None,

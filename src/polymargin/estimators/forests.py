@@ -25,7 +25,7 @@ class ForestClassifier(MarginClassifier):
         "learning_rate": [Interval(Real, 0, 100, closed="right")],
         "max_leaf_nodes": [Interval(Integral, 2, MAX_LEAVES, closed="both")],
         "min_samples_leaf": [COUNT],
-        "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both")],
+        "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both"), None],
     }
 
     @property
