@@ -2,11 +2,12 @@
 
 import argparse
 import json
-import statistics
+import math
+import multiprocessing
 import sys
-import time
 import warnings
-from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,47 +15,50 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
-from benchmarks.contestants import CONTESTANTS, OURS, THREADS, TUNED_PEERS, Contestant
+from benchmarks.contestants import CONTESTANTS, OURS, THREADS
 from benchmarks.tables import print_tables
+from benchmarks.timing import timed
 
 QUICK_SETS = ["letter", "pendigits", "optdigits", "satimage", "vowel", "waveform", "dna", "car"]
-_REPEATED_BELOW = 3.0  # seconds; longer calls are timed once
-_CHEAP_CELLS = 2_000_000  # rows x columns x classes below which no peer is near the time limit
+# In rows x columns x classes: no peer is near the time limit, and a peer may exhaust the memory.
+_CHEAP_CELLS, _HUGE_CELLS = 2e6, 1e8
 
 
-def timed(call: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
-    """Return the median time of `call`, and its result."""
-    times: list[float] = []
-    while len(times) < repeats and min(times, default=0) < _REPEATED_BELOW:
-        start = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times), result
+def projected_seconds(name: str, X: Any, y: np.ndarray) -> float:
+    """Extrapolate the time of a peer's whole fit from fits of one and of four rounds."""
+    peer = CONTESTANTS[name]
+    models = (peer.make(X, **{peer.rounds_name: rounds}) for rounds in (1, 4))
+    with threadpool_limits(THREADS):
+        one, four = (timed(partial(model.fit, X, y), 1)[0] for model in models)
+    return one + (four - one) / 3 * (peer.rounds - 1)
 
 
-def projected_seconds(contestant: Contestant, X: Any, y: np.ndarray) -> float:
-    """Extrapolate the time of a whole fit from fits of one and of four rounds."""
-    one, four = (
-        timed(lambda n=n: contestant.make(X, **{contestant.rounds_name: n}).fit(X, y), 1)[0]
-        for n in (1, 4)
-    )
-    return one + (four - one) / 3 * (contestant.rounds - 1)
+def reason_to_skip(name: str, X: Any, y: np.ndarray, limit: float) -> str | None:
+    """Say why a peer cannot finish; huge trials get a process of their own, which may die."""
+    n_cells = math.prod(X.shape) * (int(y.max()) + 1)
+    if n_cells < _CHEAP_CELLS and not hasattr(X, "columns"):
+        return None
+    if n_cells < _HUGE_CELLS:
+        seconds = projected_seconds(name, X, y)
+    else:
+        try:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                seconds = pool.submit(projected_seconds, name, X, y).result()
+        except BrokenProcessPool:
+            return "out of memory"
+    return f"not run: about {seconds:.0f} s" if seconds > limit else None
 
 
-def measure(contestant: Contestant, split: datasets.Split, limit: float) -> dict[str, Any]:
+def measure(name: str, split: datasets.Split, limit: float) -> dict[str, Any]:
     """Fit and predict, or say why not."""
+    contestant = CONTESTANTS[name]
     X, X_test = contestant.prepare(split.X_train), contestant.prepare(split.X_test)
     classes, y = np.unique(split.y_train, return_inverse=True)
-    if contestant.rounds_name is None:  # compile, or read the compiled code from disk
-        contestant.make(X, n_estimators=1).fit(X, y).predict_proba(X_test[:1])
     try:
-        is_costly = hasattr(X, "columns") or np.prod(X.shape) * len(classes) > _CHEAP_CELLS
-        if (
-            contestant.rounds_name
-            and is_costly
-            and (seconds := projected_seconds(contestant, X, y)) > limit
-        ):
-            return {"skipped": f"not run: about {seconds:.0f} s"}
+        if name == OURS:  # compile, or read the compiled code from disk
+            contestant.make(X, n_estimators=1).fit(X, y).predict_proba(X_test[:1])
+        elif reason := reason_to_skip(name, X, y, limit):
+            return {"skipped": reason}
         fit_seconds, model = timed(lambda: contestant.make(X).fit(X, y))
     except (TypeError, ValueError) as error:
         return {"skipped": "refuses the data", "reason": str(error)[:200]}
@@ -88,8 +92,7 @@ def run(name: str, options: argparse.Namespace) -> dict[str, Any]:
     split = datasets.load(name, options.data)
     results = {}
     for contestant in options.contestants:
-        limit = options.tuned_limit if contestant in TUNED_PEERS else options.limit
-        results[contestant] = measure(CONTESTANTS[contestant], split, limit)
+        results[contestant] = measure(contestant, split, options.limit)
         print(name, contestant, results[contestant], file=sys.stderr, flush=True)
     row = {"n_test": len(split.y_test), "n_classes": len(set(split.y_train)), "results": results}
     rivals = [results[peer] for peer in ("LightGBM", "XGBoost") if "fit" in results.get(peer, {})]
@@ -106,7 +109,6 @@ def main() -> None:
     parser.add_argument("--sets", nargs="*", help="by default, all")
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     parser.add_argument("--limit", type=float, default=600, help="seconds for one fit of a peer")
-    parser.add_argument("--tuned-limit", type=float, default=600, help="the same for tuned peers")
     parser.add_argument("--results", type=Path, help="a JSON file to add to, set by set")
     parser.add_argument("--picture", type=Path, help="draw error against time to this file")
     options = parser.parse_args()

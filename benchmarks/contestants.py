@@ -8,8 +8,6 @@ import scipy.sparse as sp
 
 THREADS = 2
 OURS = "polymargin"
-DEFAULT_PEERS = ["LightGBM", "XGBoost", "CatBoost", "HistGradientBoosting"]
-TUNED_PEERS = ["LightGBM tuned", "XGBoost vector leaf"]
 
 
 class Contestant(NamedTuple):

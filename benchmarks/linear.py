@@ -8,10 +8,8 @@ those. The path job needs R with glmnet.
 
 import argparse
 import multiprocessing
-import statistics
 import subprocess
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -28,12 +26,12 @@ from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
+from benchmarks.timing import SLOW, timed
 from polymargin import KernelMarginClassifier, LinearMarginClassifier
 from polymargin.losses import get_loss
 
 THREADS = 2
 OPTIMALITY = 1e-3
-SLOW = 5.0
 LADDER = [step * 10.0**-power for power in range(9) for step in (1, 0.5, 0.2)]
 L1_RATIO, PATH_LENGTH, PATH_SPAN = 0.5, 50, 100  # the span is glmnet's default for wide data
 
@@ -42,23 +40,12 @@ Fit = Callable[[float], Any]  # from a tolerance to a fitted result
 Ours = partial(LinearMarginClassifier, n_jobs=THREADS)
 
 
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = call()
-    return time.perf_counter() - start, result
-
-
-def median_time(call: Callable[[], Any], first: float | None = None) -> float:
-    first = timed(call)[0] if first is None else first
-    return first if first > SLOW else statistics.median([first, timed(call)[0], timed(call)[0]])
-
-
 def time_to_optimum(fit: Fit, excess: Callable[[Any], float], give_up: float = np.inf) -> float:
     """Time the loosest tolerance that is good enough; infinity once a try outlasts `give_up`."""
     for tol in LADDER:
-        seconds, result = timed(partial(fit, tol))
+        seconds, result = timed(partial(fit, tol), 1)
         if excess(result) <= OPTIMALITY:
-            return median_time(partial(fit, tol), seconds)
+            return seconds if seconds > SLOW else timed(partial(fit, tol))[0]
         if seconds > give_up:
             break
     return np.inf
@@ -68,7 +55,7 @@ def within_limit(call: Callable[[], Any], limit: float) -> tuple[float, Any]:
     """Time a call in a process of its own; after `limit` seconds, return that and None."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=lambda: sender.send(timed(call)))
+    process = context.Process(target=lambda: sender.send(timed(call, 1)))
     process.start()
     sender.close()
     try:
@@ -117,7 +104,7 @@ def hinge(name: str, folder: Path) -> Iterator[Row]:
     ours, excess = ridge_race(X, y, "crammer_singer", fit_intercept=False)
     theirs = time_to_optimum(lambda tol: peer(tol=tol).fit(X, y), excess)
     yield versus(f"Crammer-Singer, {name}", ours, "LinearSVC", theirs, "2x faster")
-    default = median_time(lambda: Ours("crammer_singer", fit_intercept=False).fit(X, y))
+    default = timed(lambda: Ours("crammer_singer", fit_intercept=False).fit(X, y))[0]
     theirs, ended = within_limit(lambda: peer().fit(X, y).n_iter_, 40)  # it ignores max_iter
     label = "LinearSVC" if ended else "LinearSVC, stopped at"
     yield versus(f"Crammer-Singer at defaults, {name}", default, label, theirs, "10x faster")
@@ -204,7 +191,7 @@ def path(name: str, folder: Path) -> Iterator[Row]:
         )
         seconds = 0.0
         for C, optimum in zip(Cs, optima, strict=True):
-            seconds += timed(partial(peer.set_params(C=C).fit, X, y))[0]
+            seconds += timed(partial(peer.set_params(C=C).fit, X, y), 1)[0]
             value = objective(X, y, "logit", peer.coef_, peer.intercept_, C, L1_RATIO)
             # saga stops at once, whatever `tol`, while all coefficients are zero: excuse that.
             if value > (1 + OPTIMALITY) * optimum and peer.coef_.any():
@@ -212,7 +199,7 @@ def path(name: str, folder: Path) -> Iterator[Row]:
         return seconds, True
 
     for tol in LADDER:  # it can take hours, so it is stopped well past the target
-        limit, result = within_limit(partial(saga, tol), max(11 * ours, SLOW))
+        limit, result = within_limit(partial(saga, tol), max(11 * ours, 5))
         if result is None or result[1]:
             break
     label, seconds = ("saga", result[0]) if result else ("saga, stopped at", limit)
@@ -225,10 +212,10 @@ def kernel(name: str, folder: Path) -> Iterator[Row]:
     X, X_test = scaler.transform(X), scaler.transform(X_test)
     ours = KernelMarginClassifier(n_jobs=THREADS).fit(X, y)
     peer = CalibratedClassifierCV(SVC(C=10), ensemble=False)
-    fits = [median_time(partial(model.fit, X, y)) for model in (ours, peer)]
+    fits = [timed(partial(model.fit, X, y))[0] for model in (ours, peer)]
     yield versus(f"RBF fit, {name}", fits[0], "calibrated SVC", fits[1], "2x faster")
     calls = [partial(model.predict_proba, X_test) for model in (ours, peer)]
-    seconds = [median_time(call) for call in calls]
+    seconds = [timed(call)[0] for call in calls]
     yield versus(f"RBF prediction, {name}", seconds[0], "calibrated SVC", seconds[1], "5x faster")
     shares = [call() for call in calls]
     errors = [np.mean(share.argmax(axis=1) != y_test) for share in shares]

@@ -21,7 +21,8 @@ from sklearn.datasets import make_classification
 
 import polymargin
 from benchmarks import datasets
-from benchmarks.boosting import QUICK_SETS, timed
+from benchmarks.boosting import QUICK_SETS
+from benchmarks.timing import timed
 from polymargin.boosting.sample import Sample, fill_histograms
 from polymargin.losses import LOSS_NAMES, get_loss
 from polymargin.runtime.simd import aligned_zeros
