@@ -144,6 +144,8 @@ def test_altered_files_with_a_right_checksum_are_refused_or_safe(
             assert len(model.predict(X)) == len(X)
         except ValueError:
             n_refused += 1
+        except TypeError as error:  # a sound model, which no longer takes this column for dates
+            assert "'day' must hold numbers" in str(error)  # noqa: PT017
     assert 0 < n_refused < FUZZ_TRIALS
 
 
