@@ -7,8 +7,10 @@ import pstats
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 import warnings
 from collections import defaultdict
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -88,6 +90,21 @@ def growth(folder: Path) -> None:
     print(f"10x the features: {per_round(30_000, 300, 10) / usual:.1f}x")
     print(f"10x the classes: {per_round(30_000, 30, 100) / usual:.1f}x")
     print(f"two threads on 300,000 rows: {per_round(300_000, 30, 10, 1) / large:.2f}x faster")
+
+
+def tenfold(folder: Path) -> None:
+    """Seconds and peak MiB of arrays in a default fit, at ten times each usual size."""
+    learners = polymargin.LinearMarginClassifier, polymargin.KernelMarginClassifier
+    models = _booster(), *(learner(n_jobs=2) for learner in learners)
+    for shape in (3000, 30, 10), (30_000, 30, 10), (3000, 300, 10), (3000, 30, 100):
+        X, y = make_classification(*shape[:2], n_informative=15, n_classes=shape[2], random_state=0)
+        for model in models:
+            tracemalloc.start()
+            model.fit(X, y)
+            peak = tracemalloc.get_traced_memory()[1] / 2**20
+            tracemalloc.stop()
+            seconds = timed(partial(model.fit, X, y), 1)[0]
+            print(f"{shape}, {type(model).__name__}: {seconds:.2f} s, {peak:.0f} MiB")
 
 
 def interfaces(folder: Path) -> None:
@@ -178,7 +195,7 @@ def gentle(folder: Path) -> None:
 if __name__ == "__main__":
     parts = {
         part.__name__: part
-        for part in (start_up, memory, growth, interfaces, ablation, phases, gentle)
+        for part in (start_up, memory, growth, tenfold, interfaces, ablation, phases, gentle)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
