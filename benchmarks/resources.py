@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 
 import polymargin
@@ -114,9 +115,10 @@ def interfaces(folder: Path) -> None:
     cases |= {"frame": (_booster(), pd.DataFrame), "sparse": (_booster(), sp.csr_array)}
     for name, (model, convert) in cases.items():
         rows, test = convert(X), convert(X_test)
-        fit = timed(lambda model=model, rows=rows: model.fit(rows, y))[0]
+        clone(model).set_params(n_estimators=2).fit(rows, y)  # compile
+        fit = timed(partial(model.fit, rows, y))[0]
         output = getattr(model, "predict_proba", model.predict)
-        predict = timed(lambda output=output, test=test: output(test))[0]
+        predict = timed(partial(output, test))[0]
         print(f"{name}: fit {fit:.2f} s ({model.n_iter_} rounds), predict {1000 * predict:.1f} ms")
     with tempfile.TemporaryDirectory() as scratch:
         model.save(path := Path(scratch, "letter.pm"))
@@ -160,8 +162,10 @@ def phases(folder: Path) -> None:
         with cProfile.Profile() as profile:
             _booster(n_jobs=1).fit(X, y)
         stats = pstats.Stats(profile)
-        own = [(key[2], row[3]) for key, row in stats.stats.items() if "polymargin" in key[0]]
-        shares = {k: sum(t for f, t in own if f in v) / stats.total_tt for k, v in methods.items()}
+        # Where methods share a name, the outermost has the longest time, and so comes last.
+        by_time = sorted(stats.stats.items(), key=lambda item: item[1][3])
+        own = {key[2]: row[3] for key, row in by_time if "polymargin" in key[0]}
+        shares = {k: sum(own.get(f, 0) for f in v) / stats.total_tt for k, v in methods.items()}
         print(name, ", ".join(f"{phase} {share:.0%}" for phase, share in shares.items()))
 
     n_rows, n_columns, n_codes = 50_000, 16, 256
