@@ -149,6 +149,19 @@ def test_altered_files_with_a_right_checksum_are_refused_or_safe(
     assert 0 < n_refused < FUZZ_TRIALS
 
 
+@pytest.mark.parametrize(
+    ("record", "field", "value"),
+    [("Kernel", "gamma", None), ("Kernel", "degree", 0.5), ("Schema", "names", "abcdef")],
+)
+def test_a_field_of_another_type_is_refused_on_loading(record, field, value, tmp_path):
+    document, arrays = container.read(next(path for path in FIXTURES if "kernel" in path.stem))
+    entries = (holder[key] for holder, key in slots(document) if key == "record")
+    next(fields for name, fields in entries if name == record)[field] = value
+    container.write(tmp_path / "m", document, arrays)
+    with pytest.raises(ValueError, match=f"{record}.{field} cannot be"):
+        pm.load(tmp_path / "m")
+
+
 def test_a_subclass_is_refused_before_it_replaces_a_file(tmp_path):
     class Mine(pm.MarginBoostClassifier):
         pass

@@ -100,7 +100,10 @@ class Schema:
 
     def __post_init__(self) -> None:
         check_limit(self.n_features, MAX_FEATURES, "features")
-        if self.names is not None and len(self.names) != self.n_features:
+        if (
+            self.names is not None
+            and sum(isinstance(name, str) for name in self.names) != self.n_features
+        ):
             raise ValueError("there must be one name for each column")
         if not all(position in range(self.n_features) for position in [*self.levels, *self.dates]):
             raise ValueError("a column position is out of range")

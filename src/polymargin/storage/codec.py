@@ -6,7 +6,9 @@ Only registered dataclasses are ever built from a file. Each validates itself in
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from numbers import Real
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 import scipy.sparse as sp
@@ -70,6 +72,17 @@ class NotSuppliedError(ValueError):
     """The file refers to an object, such as a custom loss, that the caller did not supply."""
 
 
+def _record(kind: type, fields: dict[str, Any]) -> Any:
+    """Build a record, if each field has the outer type that it is declared with."""
+    hints = get_type_hints(kind)
+    for name, value in fields.items():
+        options = get_args(hints[name]) if isinstance(hints[name], UnionType) else [hints[name]]
+        allowed = (Real if option is float else get_origin(option) or option for option in options)
+        if not isinstance(value, tuple(allowed)):
+            raise ValueError(f"{kind.__name__}.{name} cannot be a {type(value).__name__}")
+    return kind(**fields)
+
+
 def decode(tree: Any, arrays: Sequence[np.ndarray], supplied: Mapping[str, Any]) -> Any:
     """Undo `encode`."""
 
@@ -90,7 +103,7 @@ def decode(tree: Any, arrays: Sequence[np.ndarray], supplied: Mapping[str, Any])
         case {"objects": items}:
             return np.array(inner(items), dtype=object)
         case {"record": [name, fields]}:
-            return _STORABLE[name](**{key: inner(field) for key, field in fields.items()})
+            return _record(_STORABLE[name], {key: inner(field) for key, field in fields.items()})
         case {"csr": parts}:
             *components, shape = inner(parts)
             matrix = sp.csr_array(tuple(components), shape=shape)
