@@ -46,7 +46,8 @@ def factorise(
     usual = n_rows if n_rows <= _MAX_EXACT_ROWS else min(_USUAL_RANK, affordable)
     max_rank = min(n_rows, max_rank or usual)
     features = np.empty((n_rows, 1 + max_rank), dtype)
-    features[:, 0] = 1
+    for block in slices(n_rows, _ROWS_PER_TASK):  # fresh memory is slow, and Ctrl-C must be heard
+        features[block, 0] = 1
     F, landmarks = features[:, 1:], np.empty(0, np.intp)
     diagonal = kernel.diagonal(rows, as_landmarks)
     residuals = diagonal.copy()
