@@ -79,6 +79,11 @@ def default_bins(n_rows: int, n_features: int) -> int:
     return int(_clip(n_rows / 8, 32, 255 if n_features <= 100 else 32))
 
 
+def held_out_share(n_rows: int) -> float:
+    """Return the share of the rows that early stopping holds out by default."""
+    return min(10 / math.sqrt(n_rows), 0.25)
+
+
 def _defaults(shape: Shape) -> Settings:
     n_rows, n_features, n_classes, _ = shape
     root = math.sqrt(n_rows)
@@ -99,7 +104,7 @@ def _defaults(shape: Shape) -> Settings:
         max_samples=int(max(45 * root, n_rows / 10)),
         rows_per_threshold=400.0,
         pool_size=0,
-        validation_fraction=min(10 / root, 0.25),
+        validation_fraction=held_out_share(n_rows),
         kept_share=0.0 if n_rows < 3000 else 1.0,  # with few rows, a fresh start on all is cheap
     )
     if not shape.is_mostly_zero:

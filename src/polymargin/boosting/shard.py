@@ -63,10 +63,16 @@ class Shard:
     """Rows with their codes, scores and derivatives. Held-out rows are scored but teach nothing."""
 
     def __init__(
-        self, X: Matrix, y: np.ndarray, weights: np.ndarray, n_classes: int, threads: int
+        self,
+        X: Matrix,
+        y: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int,
+        threads: int,
+        offsets: np.ndarray | None = None,
     ) -> None:
         self.X, self.y, self.n_classes, self.threads = X, y, n_classes, threads
-        self._all_weights = weights
+        self._all_weights, self._offsets = weights, offsets
         self.hold_out(np.empty(0, np.intp))
 
     def hold_out(self, rows: np.ndarray) -> None:
@@ -123,6 +129,8 @@ class Shard:
             start.write_sums(self.X, self._scores, self.threads)
         else:
             self._scores[:] = start
+        if self._offsets is not None:
+            self._scores += self._offsets
 
     def update(self, values: np.ndarray | None, loss: Loss) -> None:
         """Add `values` for the leaves last summed, and differentiate the loss at the new scores."""

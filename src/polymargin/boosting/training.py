@@ -81,7 +81,7 @@ class Booster:
             return ForestBuilder.of(earlier)
         return ForestBuilder(bins, self._baseline(), self.settings.trees_per_round)
 
-    def fit(self, progress: Progress, own_hold_out: bool) -> Progress:
+    def fit(self, progress: Progress, own_hold_out: bool, is_chosen: bool = False) -> Progress:
         """Boost until the last round, found first by early stopping if it is not yet known.
 
         With its `own_hold_out`, the booster sets rows aside to find that round. It then goes back,
@@ -89,7 +89,7 @@ class Booster:
         """
         builder, checks, last_round = progress
         if last_round is None:
-            if own_hold_out:
+            if own_hold_out and not is_chosen:
                 self.rows.hold_out_share(self.settings.validation_fraction, self.seed)
             last_round = self._find_last_round(builder, checks, own_hold_out)
             if own_hold_out:
