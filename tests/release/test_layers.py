@@ -14,6 +14,7 @@ LAYERS = [
     "storage",
     "losses",
     "features theory",
+    "validation",
     "boosting linear",
     "kernel",  # a linear machine on a factor of the kernel matrix
     "estimators",

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Protocol
 
@@ -20,6 +21,7 @@ from polymargin.features import Matrix, Schema
 from polymargin.features.schema import Table, as_table, column_names
 from polymargin.losses import LOSS_NAMES, Loss, get_loss
 from polymargin.runtime.threads import run_tasks, slices, thread_count
+from polymargin.validation import Splitter
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -61,6 +63,13 @@ class TrainingSet:
     y: np.ndarray
     weights: np.ndarray
     rows: np.ndarray  # their positions in the input, which may also have rows of weight zero
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        """What decides which of these rows are held out."""
+        return Splitter.of(self.X, self.y, self.groups, self.times)
 
 
 def has_probabilities(estimator: "MarginClassifier") -> bool:
@@ -164,7 +173,13 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         return Task(schema, has_names, classes, loss, costs)
 
     def _training_set(
-        self, X: Any, y: Any, sample_weight: Any, resume: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        resume: bool = False,
+        groups: Any = None,
+        time: Any = None,
     ) -> TrainingSet:
         """Check the parameters and the data. To `resume` is to keep the columns and classes."""
         self._validate_params()
@@ -180,6 +195,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         if not np.isfinite(weights.sum()):
             raise ValueError("The weights of the rows and classes overflow; scale them down.")
         kept = np.flatnonzero(weights)
+        units = targets.as_units(groups, time, len(labels), kept)
         if not weights.all():  # these rows must leave no trace, not even a level or a class
             table, weights = table[kept], weights[kept]
             present, codes = np.unique(codes[kept], return_inverse=True)
@@ -187,10 +203,10 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         if resume:
             self._check_columns(table)
             task, known = self._resumed_task(classes), targets.encode_labels(classes, self.classes_)
-            return TrainingSet(task, task.schema.encode(table), known[codes], weights, kept)
+            return TrainingSet(task, task.schema.encode(table), known[codes], weights, kept, *units)
         schema = Schema.learn(table, getattr(self, "categorical_features", None))
         task = self._make_task(schema, has_string_names(table), classes)
-        return TrainingSet(task, schema.encode(table), codes, weights, kept)
+        return TrainingSet(task, schema.encode(table), codes, weights, kept, *units)
 
     def _resumed_task(self, classes: np.ndarray) -> Task:
         if added := classes[targets.encode_labels(classes, self.classes_) < 0].tolist():

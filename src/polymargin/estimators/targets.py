@@ -80,6 +80,22 @@ def deal_folds(y: np.ndarray, n_folds: int, order: np.ndarray) -> np.ndarray:
     return folds
 
 
+def as_units(
+    groups: Any, time: Any, n_rows: int, kept: np.ndarray
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Return the `kept` rows' groups and times as a `Splitter` takes them."""
+    if groups is not None and time is not None:
+        raise ValueError("Give groups or time, not both.")
+    ranks = []
+    for name, given in ("groups", groups), ("time", time):
+        if given is not None and np.shape(given) != (n_rows,):
+            raise ValueError(f"{name} must have shape ({n_rows},); got {np.shape(given)}.")
+        ranks.append(
+            None if given is None else np.unique(np.asarray(given)[kept], return_inverse=True)[1]
+        )
+    return ranks[0], ranks[1]
+
+
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """Return one finite, non-negative float64 weight for each row."""
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
