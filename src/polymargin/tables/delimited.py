@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polymargin.tables.header import SAMPLE_ROWS, Header, find_header
+from polymargin.tables.layout import SAMPLE_ROWS, Header, find_header
 from polymargin.tables.options import ReadOptions
 from polymargin.tables.spelling import count, match_names
 from polymargin.tables.table import Table, row_numbers

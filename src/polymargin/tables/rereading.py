@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from polymargin.tables.categories import match_spellings
 from polymargin.tables.dataset import Dataset
 from polymargin.tables.labels import labelled_rows, read_weights
+from polymargin.tables.layout import without_totals
 from polymargin.tables.libsvm import LABEL, read_libsvm, select_indices
 from polymargin.tables.missing import is_missing_category
 from polymargin.tables.notation import NOTATIONS, NUMBERS
@@ -21,7 +22,6 @@ from polymargin.tables.recipe import Column, Recipe
 from polymargin.tables.source import Source, open_source
 from polymargin.tables.spelling import listing, quote
 from polymargin.tables.table import Cells, Table, concatenate
-from polymargin.tables.totals import without_totals
 from polymargin.tables.values import read_values
 
 log = logging.getLogger(__name__)

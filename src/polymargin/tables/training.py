@@ -9,13 +9,13 @@ from polymargin.limits import MAX_FEATURES, check_limit
 from polymargin.tables.dataset import Dataset
 from polymargin.tables.inference import Feature, LeftOut, infer_feature
 from polymargin.tables.labels import labelled_rows, read_weights, training_labels
+from polymargin.tables.layout import without_totals
 from polymargin.tables.libsvm import LABEL, read_libsvm, select_indices
 from polymargin.tables.options import IGNORED, ReadOptions, Roles
 from polymargin.tables.recipe import Recipe
 from polymargin.tables.source import Source, open_source
 from polymargin.tables.spelling import listing, quote
 from polymargin.tables.table import Table, concatenate
-from polymargin.tables.totals import without_totals
 
 
 @dataclass(frozen=True)

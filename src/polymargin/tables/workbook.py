@@ -11,7 +11,7 @@ import polars as pl
 
 from polymargin.extras import needs_extra
 from polymargin.limits import MAX_SHEET_CELLS, check_limit
-from polymargin.tables.header import SAMPLE_ROWS, Header, find_header
+from polymargin.tables.layout import SAMPLE_ROWS, Header, find_header
 from polymargin.tables.options import ReadOptions
 from polymargin.tables.spelling import quote, suggest
 from polymargin.tables.table import Table, row_numbers
