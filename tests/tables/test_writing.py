@@ -61,3 +61,11 @@ def test_a_failure_leaves_the_earlier_file(tmp_path, name):
     with pytest.raises(ValueError, match="bad row"):
         write_table(failing(), tmp_path / name, verbatim=False)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_only_a_sign_before_a_plain_word_is_left_bare(tmp_path):
+    words = ["+ve", "-ve", "-négatif"]
+    formulas = ["+A1", "-SUM(A:A)", "+cmd|x!A", "-ve\n=1", "=ve", "@ve", "+a.b"]
+    write_table([pl.DataFrame({"label": words + formulas})], tmp_path / "out.csv", verbatim=False)
+    written = pl.read_csv(tmp_path / "out.csv")["label"].to_list()
+    assert written == words + ["'" + formula for formula in formulas]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polymargin.tables.spelling import fold, fold_name
+from polymargin.tables.spelling import count, fold, fold_name, listing
 from polymargin.tables.table import Table
 
 SAMPLE_ROWS = 200
@@ -62,6 +62,51 @@ def _has_only_fresh_words(sample: Sequence[Sequence[str]], at: int) -> bool:
         for column, cell in enumerate(sample[at])
         if cell
     )
+
+
+def only_data(table: Table) -> Table:
+    """Drop empty rows, and the header where it comes again because files were joined."""
+    empty = _holds_only(table, [""])
+    last_filled = table.rows.filter(~empty).max() or 0
+    _note_skipped(table, empty & (table.rows < last_filled), "empty row")
+    table = table.filter(~empty)
+    repeats = _repeated_headers(table)
+    _note_skipped(table, repeats, "repeated header")
+    return table.filter(~repeats)
+
+
+def _repeated_headers(table: Table) -> pl.Series:
+    names = table.header
+    repeats = _holds_only(table, names)
+    found = table.frame.filter(repeats).unique().rows() if repeats.any() else []
+    rows = [[(cell or "").strip() for cell in cells] for cells in found]
+    # Names such as 0, 1, 2 or A, C, G, T are values too.
+    if not any(map(_LETTER.search, names)) or any(sorted(row) != sorted(names) for row in rows):
+        return repeats & False
+    if any(row != names for row in rows):
+        raise ValueError(
+            f"the header comes again in row {listing(table.rows.filter(repeats))}, with the "
+            "columns in another order. Give files the same order before you join them"
+        )
+    return repeats
+
+
+def _holds_only(table: Table, words: list[str]) -> pl.Series:
+    """The rows whose every cell is one of `words`, but for spaces. A null is an empty word."""
+    found = pl.repeat(True, len(table), eager=True)
+    for column in table.frame:
+        if column.dtype == pl.String:
+            found &= column.str.strip_chars().fill_null("").is_in(words)
+        else:
+            found &= column.is_null() & ("" in words)
+        if not found.any():
+            break
+    return found
+
+
+def _note_skipped(table: Table, mask: pl.Series, noun: str) -> None:
+    if len(rows := table.rows.filter(mask)):
+        log.info(f"{table.source}: skipped {count(len(rows), noun)} (row {listing(rows)}).")
 
 
 def without_totals(tables: Iterable[Table], known: Collection[str] = ()) -> Iterator[Table]:

@@ -22,7 +22,7 @@ def read_libsvm(source: Source) -> Iterator[tuple[sp.csr_array, Table]]:
     """Yield blocks of features, whose column j is index j, with a table of their labels."""
     first_row = 1
     with explained(source.name):
-        for block in source.blocks:
+        for block in map(str.encode, source.blocks):
             lines = list(enumerate(io.BytesIO(block), first_row))
             first_row += len(lines)
             try:

@@ -17,9 +17,10 @@ from polymargin.limits import check_limit
 from polymargin.storage import replacing
 from polymargin.tables.spelling import quote
 
-# What a spreadsheet would run as a formula. Signed numbers and bare signs are harmless.
+# What a spreadsheet would run as a formula. A sign is harmless alone, or before a number or a
+# word such as "+ve", which can neither call a function nor name a cell.
 _FORMULA = r"^\s*[=+\-@]"
-_HARMLESS = r"^([+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?|[+-]+)$"
+_HARMLESS = r"^([+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?|[+-]+|[+-]\pL+)$"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 2**20 - 1, 2**14, 2**15 - 1
 _WORKBOOK_SETTINGS = {"constant_memory": True, "nan_inf_to_errors": True}
 
