@@ -39,12 +39,12 @@ def test_inner_products_are_those_of_tf_idf_by_the_formula():
         uses = Counter(ngram for text in texts for ngram in naive_ngrams(text)[part])
         known = [ngram for ngram in uses if uses[ngram] >= least]
         idf = 1 + np.log((1 + len(texts)) / (1 + np.array([uses[ngram] for ngram in known])))
-        rows = []
+        idf, rows = idf**0.7, []
         for text in asked:
             found = naive_ngrams(text)[part]
             row = idf * [1 + np.log(found[ngram]) if found[ngram] else 0 for ngram in known]
             unseen = sum(count for ngram, count in found.items() if uses[ngram] < least)
-            square = row @ row + unseen * (1 + np.log(1 + len(texts))) ** 2
+            square = row @ row + unseen * (1 + np.log(1 + len(texts))) ** 1.4
             rows.append(row / np.sqrt(square or 1))
         expected += np.array(rows) @ np.array(rows).T
     matrix = learn(texts).transform(asked)

@@ -21,6 +21,7 @@ _COUNTED = 2**23  # about the most n-grams that are counted to choose the vocabu
 _TEXT_BITS = 63 - tokens.KEY_BITS
 _BLOCK = 2**15  # characters to a task
 _CHARACTERS_PER_WORD = 6
+_IDF_POWER = 0.7  # in short texts, common words such as "who" and "not" deserve more than at 1
 
 
 @storable
@@ -56,9 +57,8 @@ class Vocabulary:
         # A word seen once may be the name of a product; a piece of it seen once adds nothing.
         useful = np.flatnonzero(frequencies > keys % 2)
         kept = useful[np.argsort(-frequencies[useful], kind="stable")[:MAX_NGRAMS]]
-        unseen_idf = 1 + float(np.log(1 + len(sample)))
-        idf = np.maximum(unseen_idf - np.log(1 + frequencies[kept]), 1)
-        return cls(keys[kept], idf.astype(np.float32), unseen_idf, *reaches)
+        idf = (1 + np.log((1 + len(sample)) / (1 + np.append(frequencies[kept], 0)))) ** _IDF_POWER
+        return cls(keys[kept], idf[:-1].astype(np.float32), float(idf[-1]), *reaches)
 
     def transform(self, texts: list[str], threads: int = 1) -> sp.csr_array:
         """Return (1 + log count) x idf, with the words and the characters each of length one.

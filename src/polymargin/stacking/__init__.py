@@ -1,0 +1,1 @@
+"""A cross-fitted linear first stage under the trees, for text, embeddings and many levels."""

@@ -1,0 +1,177 @@
+"""Fitting the first stage, so that no row's label reaches its own features."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from polymargin.features import Matrix
+from polymargin.losses import Loss
+from polymargin.stacking.ascent import Problem
+from polymargin.stacking.cross_fitting import Plan, cross_fit, scorable_rows
+from polymargin.stacking.evidence import interacts, weigh_evidence
+from polymargin.stacking.inputs import (
+    Encoded,
+    Inputs,
+    LevelInputs,
+    NgramInputs,
+    VectorInputs,
+    places_of,
+    sources_of,
+)
+from polymargin.stacking.mixing import fit_mixture, thinned
+from polymargin.stacking.pooling import PooledLevels
+from polymargin.stacking.stage import FirstStage, Machine, TreeInputs
+from polymargin.validation import Splitter, fit_scale, scaled_log_losses
+
+_MANY_LEVELS = 32  # trees split fewer well on their own
+_MOST_COEFFICIENTS = 2**25  # of one machine
+_C = {NgramInputs: 4.0, VectorInputs: 2.0, LevelInputs: 0.4}
+_MOST_SCORE_FEATURES = 100
+
+
+class Layout(NamedTuple):
+    """What the features of an encoded matrix are."""
+
+    n_levels: np.ndarray  # 0 for numbers
+    texts: list[slice]
+    embeddings: list[slice]
+
+    @property
+    def needs_stage(self) -> bool:
+        return bool(self.texts or self.embeddings or self.n_levels.max() > _MANY_LEVELS)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Encoded rows with labels in 0..n_classes-1, positive weights, and how they may be split."""
+
+    X: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+    n_classes: int
+    splitter: Splitter
+
+
+def fit_stage(
+    data: Labelled, layout: Layout, plan: Plan, loss: Loss, threads: int
+) -> tuple[FirstStage, TreeInputs]:
+    """Return the stage for new rows, and what the trees may see of these.
+
+    The starting scores are calibrated for `loss`, which must be smooth.
+    """
+    is_dense = np.ones(len(layout.n_levels), bool)
+    for block in layout.texts:
+        is_dense[block] = False
+    dense = np.flatnonzero(is_dense)
+    rows = Encoded.of(data.X, places_of(is_dense), len(dense))
+    most = _MOST_COEFFICIENTS // data.n_classes
+    passed, pooled, levels = _read_categories(data, rows, dense, layout.n_levels, plan, most)
+    readers: list[Inputs] = [
+        *(NgramInputs(s.start, min(s.stop - s.start, most)) for s in layout.texts),
+        *(VectorInputs.learn(rows, block) for block in layout.embeddings),
+        *levels,
+    ]
+    machines, scores = [], []
+    for inputs in (inputs for inputs in readers if inputs.width):
+        searches = not isinstance(inputs, LevelInputs)  # whose scales already follow the evidence
+        fit = cross_fit(_problem(data, inputs, rows), plan, _C[type(inputs)], searches, threads)
+        feeds_trees = isinstance(inputs, NgramInputs) and data.n_classes <= _MOST_SCORE_FEATURES
+        coefficients = fit.W[:, : data.n_classes].astype(np.float16)
+        means = np.zeros((len(sources_of(inputs)), data.n_classes), np.float32)
+        machines.append(Machine(inputs, coefficients, 0.0, fit.C, feeds_trees, means))
+        scores.append(fit.scores)
+    seen = np.arange(len(data.y)) if plan.trains_on_held_out else plan.training
+    stage = FirstStage(
+        n_features=len(is_dense),
+        dense=dense,
+        n_levels=layout.n_levels[dense].astype(np.int64),
+        passed=passed,
+        pooled=pooled,
+        machines=machines,
+        intercept=np.zeros(data.n_classes, np.float32),
+        gains=np.zeros(len(dense)),
+        seen=np.sort(data.splitter.keys[seen if machines else []].astype(np.uint32)),
+    )
+    if machines:
+        stage, scores = _mix(stage, scores, data, rows, plan, loss)
+    return stage, stage.assemble(rows, scores, data.splitter.units)
+
+
+def honest_inputs(stage: FirstStage, data: Labelled, plan: Plan, threads: int) -> TreeInputs:
+    """Prepare rows for more trees on a fitted stage. Those that it knows are cross-fitted again."""
+    rows, is_seen = stage.read(data.X), np.isin(data.splitter.keys.astype(np.uint32), stage.seen)
+    scores = [machine.scores(rows) for machine in stage.machines]
+    if not is_seen.any():
+        return stage.assemble(rows, scores)
+    for machine, own in zip(stage.machines, scores, strict=True):
+        fit = cross_fit(_problem(data, machine.inputs, rows), plan, machine.C, False, threads)
+        own[is_seen] = fit.scores[is_seen]
+    return stage.assemble(rows, scores, data.splitter.units)
+
+
+def _problem(data: Labelled, inputs: Inputs, rows: Encoded) -> Problem:
+    weights = data.weights / data.weights.mean()
+    return Problem(inputs.lines(rows), inputs.width, data.y, weights, data.n_classes)
+
+
+def _read_categories(
+    data: Labelled, rows: Encoded, dense: np.ndarray, n_levels: np.ndarray, plan: Plan, most: int
+) -> tuple[np.ndarray, PooledLevels, list[LevelInputs]]:
+    """Return the features to pass on, the levels to pool, and the inputs of a machine, if any.
+
+    A category of many levels that tells nothing, alone or with another feature, is in none.
+    """
+    is_many = n_levels[dense] > _MANY_LEVELS
+    passed, y = dense[~is_many], data.y[plan.training]
+    counts, scales, pooled = {}, {}, []
+    for feature in np.flatnonzero(n_levels) if is_many.any() else []:
+        codes = rows.codes(feature)
+        counts[feature] = np.bincount(codes, minlength=n_levels[feature] + 1)
+        codes = codes[plan.training]
+        if (evidence := weigh_evidence(codes, y)).is_enough:
+            scales[feature] = evidence.variance**0.5
+        partners = (rows.take(other)[plan.training] for other in passed)
+        if n_levels[feature] > _MANY_LEVELS and (
+            feature in scales or interacts(codes, y, partners)
+        ):
+            pooled.append(feature)
+    pooled_levels = PooledLevels.learn(np.array(pooled, np.int64), [counts[k] for k in pooled])
+    if not scales.keys() & pooled:
+        return passed, pooled_levels, []
+    # The categories of few levels join in, since what they explain would be noise to the others.
+    tables = np.array(list(scales)), np.array(list(scales.values())), [counts[k] for k in scales]
+    return passed, pooled_levels, [LevelInputs.learn(*tables, most)]
+
+
+def _mix(
+    stage: FirstStage,
+    scores: list[np.ndarray],
+    data: Labelled,
+    rows: Encoded,
+    plan: Plan,
+    loss: Loss,
+) -> tuple[FirstStage, list[np.ndarray]]:
+    """Weigh the machines on their out-of-fold scores, and drop those that add nothing."""
+    scored = scorable_rows(plan.folds, data.y)
+    weights = data.weights / data.weights.mean()
+    mixture = fit_mixture(scores, data.y, weights, scored)
+    scale, sample = loss.surrogate.scale, thinned(scored, 4 * data.n_classes)
+    if len(sample):
+        logits = mixture.intercept + np.tensordot(mixture.factors, [s[sample] for s in scores], 1)
+        judged = loss, scale * logits, data.y[sample], weights[sample] / weights[sample].sum()
+        scale *= fit_scale(lambda at: scaled_log_losses(*judged, at), len(sample), spread=1).factor
+    machines, kept, spreads = [], np.flatnonzero(mixture.factors), np.zeros(len(stage.dense))
+    sample = thinned(plan.training, 4 * data.n_classes)
+    some = Encoded(rows.X[sample], rows.dense[sample], rows.places)
+    for k in kept:
+        machine, factor = stage.machines[k], float(scale * mixture.factors[k])
+        terms = machine.terms(some)
+        machines.append(replace(machine, factor=factor, mean_terms=terms.mean(axis=0)))
+        owners = stage.dense.searchsorted(machine.sources, side="right") - 1
+        spreads[owners] += factor**2 * terms.var(axis=0).sum(axis=1)
+    # The columns share the gain by the variance that they give to the starting scores.
+    gains = max(mixture.gain, 0) * len(data.y) * spreads / (spreads.sum() or 1)
+    intercept = (scale * mixture.intercept).astype(np.float32)
+    stage = replace(stage, machines=machines, intercept=intercept, gains=gains)
+    return stage, [scores[k] for k in kept]

@@ -1,0 +1,72 @@
+"""Trees on top of a first stage. Sums of margin vectors are margin vectors, so it has one link."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from polymargin.boosting.forest import Forest
+from polymargin.features import Matrix
+from polymargin.runtime.threads import run_tasks, slices
+from polymargin.stacking.stage import FirstStage
+from polymargin.storage import storable
+
+_ROWS_PER_TASK = 1024
+
+
+@storable
+@dataclass(frozen=True)
+class Stack:
+    """scores = the forest's scores + the forest's scale x the stage's starting scores."""
+
+    stage: FirstStage
+    forest: Forest
+
+    def __post_init__(self) -> None:
+        if not (
+            np.array_equal(self.forest.bins.n_levels, self.stage.tree_levels)
+            and self.forest.n_classes == len(self.stage.intercept)
+        ):
+            raise ValueError("the trees do not match the first stage")
+
+    @property
+    def n_features(self) -> int:
+        return self.stage.n_features
+
+    @property
+    def n_classes(self) -> int:
+        return self.forest.n_classes
+
+    @property
+    def n_rounds(self) -> int:
+        return self.forest.n_rounds
+
+    @property
+    def gains(self) -> np.ndarray:
+        """The fall in loss that each feature brought, in the stage and in the trees."""
+        gains = np.bincount(self.stage.sources, self.forest.gains, self.n_features)
+        gains[self.stage.dense] += self.stage.gains
+        return gains
+
+    def scores(self, X: Matrix, threads: int) -> np.ndarray:
+        """Return the margin vectors of the rows of `X`."""
+
+        def predict(rows: Matrix) -> np.ndarray:
+            features, offsets = self.stage.transform(rows)
+            return self._started(self.forest.scores(features, 1), offsets)
+
+        if X.shape[0] <= _ROWS_PER_TASK:
+            return predict(X)
+        parts = slices(X.shape[0], _ROWS_PER_TASK)
+        return np.concatenate(run_tasks(lambda part: predict(X[part]), parts, threads))
+
+    def staged_scores(self, X: Matrix) -> Iterator[np.ndarray]:
+        """Yield the margin vectors after each round."""
+        features, offsets = self.stage.transform(X)
+        return (self._started(scores, offsets) for scores in self.forest.staged_scores(features))
+
+    def _started(self, scores: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
+        if offsets is not None:
+            scores += np.multiply(offsets, self.forest.scale, dtype=np.float64)
+            scores -= scores.sum(axis=1, keepdims=True) / scores.shape[1]
+        return scores
