@@ -1,7 +1,7 @@
 """Scoring rows with copies of an estimator that never saw them."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,9 @@ from sklearn.base import clone
 from polymargin.estimators import targets
 from polymargin.estimators.base import MarginClassifier
 from polymargin.validation import Split
+from polymargin.validation.conformal import matching_scale
+
+_MATCHED_ROWS = 500
 
 
 class Fold(NamedTuple):
@@ -19,6 +22,7 @@ class Fold(NamedTuple):
     scores: np.ndarray  # margin vectors, with a column for every class of the whole table
     estimator: MarginClassifier
     fit_seconds: float
+    train: np.ndarray
 
 
 def out_of_fold(
@@ -49,7 +53,33 @@ def out_of_fold(
         seconds = time.perf_counter() - start
         columns = targets.encode_labels(fitted.classes_, classes)
         scores = _widened(fitted.margin_vectors(X[held_out]), columns, len(classes))
-        yield Fold(held_out, scores, fitted, seconds)
+        yield Fold(held_out, scores, fitted, seconds, train)
+
+
+def keep_folds(
+    estimator: MarginClassifier,
+    folds: Sequence[Fold],
+    X: Any,
+    labels: np.ndarray,
+    weights: np.ndarray | None = None,
+    copies: np.ndarray | None = None,
+) -> None:
+    """Base the sets and abstention of `estimator`, fitted on all rows, on its folds' scores."""
+    if not folds:
+        return
+    classes = targets.distinct_labels(labels)
+    columns = targets.encode_labels(estimator.classes_, classes)
+    scores = []
+    for fold in folds:
+        seen = X[np.random.default_rng(0).permutation(fold.train)[:_MATCHED_ROWS]]
+        scale = matching_scale(fold.estimator.margin_vectors(seen), estimator.margin_vectors(seen))
+        scores.append(scale * fold.scores[:, columns])
+    rows = np.concatenate([fold.rows for fold in folds])
+    estimator._keep_held_out(
+        np.concatenate(scores),
+        targets.encode_labels(labels[rows], estimator.classes_),
+        *(None if values is None else values[rows] for values in (weights, copies)),
+    )
 
 
 def _widened(scores: np.ndarray, columns: np.ndarray, n_classes: int) -> np.ndarray:

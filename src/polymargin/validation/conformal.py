@@ -37,6 +37,16 @@ def leads_of_probabilities(probabilities: np.ndarray) -> np.ndarray:
     return np.log(probabilities / rivals).astype(np.float32)
 
 
+def matching_scale(scores: np.ndarray, finished: np.ndarray) -> float:
+    """Return the factor that makes a trial model as sure of itself as the finished one.
+
+    Both give margin vectors for the same few hundred rows, which both were trained on. More rounds
+    or another temperature stretch all scores; unmatched, that moves coverage by several points.
+    """
+    before, after = (leads_of_scores(each).max(axis=1).mean() for each in (scores, finished))
+    return float(after / before) if before and after else 1.0
+
+
 @storable
 @dataclass(frozen=True)
 class HeldOutLeads:

@@ -1,0 +1,64 @@
+"""The audit finds planted wrong labels, and leaves sound ones alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import polymargin as pm
+from polymargin.estimators.auditing import audit
+
+NAMES = np.array(["ant", "bee", "cat", "dog"])
+
+
+def noisy_rows(sharpness, n_rows=1500):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 4))
+    return X, (sharpness * X + rng.gumbel(size=X.shape)).argmax(axis=1)
+
+
+def flipped_clusters():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=1000)
+    y = np.where(np.arange(1000) < 30, (truth + rng.integers(1, 4, 1000)) % 4, truth)
+    return pd.DataFrame(5 * np.eye(4)[truth] + rng.normal(size=(1000, 4))), NAMES[y], NAMES[truth]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [None, pm.LinearMarginClassifier(loss="crammer_singer", class_weight={"ant": 50})],
+    ids=["default", "weighted hinge"],
+)
+def test_flipped_labels_are_listed_worst_first_with_the_true_ones(estimator):
+    X, y, truth = flipped_clusters()
+    found = audit(X, y, estimator)
+    assert (found.rows < 30).sum() >= 28
+    assert len(found.rows) <= 33
+    assert (np.diff(found.doubt[found.rows]) <= 0).all()
+    assert np.mean(found.likeliest[:30] == truth[:30]) > 0.9
+
+
+@pytest.mark.parametrize("sharpness", [0, 1, 3, 100])
+def test_noise_that_the_model_expects_is_not_listed(sharpness):
+    assert len(audit(*noisy_rows(sharpness)).rows) <= 5
+
+
+def test_a_class_of_one_row_is_not_judged():
+    X, y, _ = flipped_clusters()
+    y[30] = "fox"
+    found = audit(X, y)
+    assert (found.rows < 30).sum() >= 25
+    assert (found.doubt[30], found.likeliest[30]) == (0, "fox")
+
+
+def test_copies_of_a_wrong_row_do_not_vouch_for_it():
+    X, y, _ = flipped_clusters()
+    found = audit(pd.concat([X] * 3), np.tile(y, 3))
+    assert (found.rows % 1000 < 30).sum() >= 3 * 28
+
+
+def test_too_few_rows_and_foreign_estimators_are_refused():
+    with pytest.raises(ValueError, match="too few rows"):
+        audit([[0.0], [1.0]], [0, 1])
+    with pytest.raises(TypeError, match="polymargin estimator"):
+        audit(*noisy_rows(1), estimator="boost")
