@@ -156,8 +156,8 @@ def _parse_fast(block: str, dialect: _Dialect, types: ColumnTypes) -> pl.DataFra
     # With a header line of our own, leading blank lines count as rows.
     data = f"{separator.join(keys)}\n{block}".encode()
     whole = [position for position, dtype in types.items() if dtype == pl.Int64]
-    fractions = {position: dtype for position, dtype in types.items() if dtype == pl.Float64}
-    attempts = [fractions, {}]
+    fractions = {position: types[position] for position in types.keys() - whole}
+    attempts: list[ColumnTypes] = [fractions, {}]
     if whole and not _has_padded_number(data, separator):
         attempts[:0] = [types, dict.fromkeys(types, pl.Float64)]
     for attempt, _ in itertools.groupby(attempts):
