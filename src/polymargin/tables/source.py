@@ -22,6 +22,7 @@ from polymargin.tables.parquet import read_parquet
 from polymargin.tables.table import Table
 from polymargin.tables.workbook import read_workbook
 
+_SIGNATURE_BYTES = 8
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LIBSVM_START = re.compile(r"(?i)[-+.\de]+\s+(qid:\d+|\d+:([-+.\de]+|nan))(\s|$)")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
@@ -56,11 +57,20 @@ class Source:
                 yield from map(only_data, tables)
 
     def _seekable(self) -> IO[bytes]:
-        file: Any = self.stream.raw
-        if isinstance(file, gzip.GzipFile) or not file.seekable():
-            return io.BytesIO(self.stream.read())
-        file.seek(0)
-        return file
+        return self.stream if self.stream.seekable() else io.BytesIO(self.stream.read())
+
+
+class _Peekable(io.RawIOBase):
+    """A stream whose first read gives a format's whole signature, however slowly that arrives."""
+
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        self._start, self._rest = io.BytesIO(stream.read(_SIGNATURE_BYTES)), stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._start.readinto(buffer) or self._rest.readinto1(buffer)
 
 
 @contextmanager
@@ -70,10 +80,9 @@ def open_source(path: str, options: ReadOptions) -> Iterator[Source]:
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         with explained(name):
-            # Under a second buffer, `peek` waits for all the bytes that a slow pipe has to give.
-            stream = io.BufferedReader(file)
+            stream = file if file.seekable() else io.BufferedReader(_Peekable(file))
             if stream.peek().startswith(b"\x1f\x8b"):
-                stream = io.BufferedReader(stack.enter_context(gzip.open(stream)))
+                stream = io.BufferedReader(_Peekable(stack.enter_context(gzip.open(stream))))
             blocks = text.text_blocks(stream, options.encoding)
             if stream.peek().startswith(b"PAR1\x15"):
                 file_format = "parquet"
