@@ -1,5 +1,8 @@
+import subprocess
+import sys
 import threading
 import time
+import weakref
 
 import pytest
 
@@ -34,3 +37,35 @@ def test_an_interruption_stops_long_tasks_at_their_next_nested_call(fails_in_cal
         run_tasks(task, range(2), threads=2)
     assert not finished
     assert run_tasks(abs, [-1, -2], threads=2) == [1, 2]
+
+
+def test_every_thread_asked_for_joins_each_call():
+    all_here = threading.Barrier(2)
+    for _ in range(200):
+        assert sorted(run_tasks(all_here.wait, [30, 30], threads=2)) == [0, 1]
+
+
+def test_nothing_keeps_the_items_afterwards():
+    items = [set() for _ in range(8)]
+    alive = weakref.ref(items[0])
+    run_tasks(len, items, threads=8)
+    del items
+    for _ in range(500):  # a helper may still be leaving
+        if alive() is not None:
+            time.sleep(0.01)
+    assert alive() is None
+
+
+@pytest.mark.parametrize("warm_up", ["", "run_tasks(abs, range(9), 2)"])
+def test_a_thread_can_outlive_the_main_one(warm_up):
+    code = f"""
+import threading
+from polymargin.runtime.threads import run_tasks
+{warm_up}
+def late():
+    threading.main_thread().join()
+    print(run_tasks(abs, [-1, -2, -3], 2))
+threading.Thread(target=late).start()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.stderr) == ("[1, 2, 3]\n", "")
