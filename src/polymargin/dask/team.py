@@ -1,13 +1,18 @@
 """Workers that keep state between calls, and are watched while they work.
 
 A fit makes thousands of short calls. As tasks, each would pass through the scheduler, so the state
-lives in one actor on each worker, and the client calls all of them at once.
+lives in one actor on each worker, and the client calls all of them at once. The scheduler does not
+see these calls, so a task that lasts as long as the actor tells it that the worker is busy.
 """
 
 import asyncio
 import pickle
+import threading
 import time
+import uuid
+import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -70,14 +75,55 @@ class _Reply:
 class _Host:
     """The actor. Messages are pickled whole, which is faster than Dask's walk through them."""
 
-    def __init__(self, build: Callable[..., Any], *arguments: Any) -> None:
+    def __init__(self, name: str) -> None:
         keep_freed_memory(self)
-        self._state = build(*arguments)
+        self.state: Any = None
+        _hosts[name] = self
 
-    def run(self, message: bytes) -> _Reply:
-        steps = pickle.loads(message)
-        results = [function(self._state, *arguments) for function, arguments in steps]
-        return _Reply.of(results[-1])
+    def run(self, message: bytes) -> _Reply | Exception:
+        """Return an error rather than raise it, to tell it from a fault of the connection."""
+        try:
+            steps = pickle.loads(message)
+            results = [function(self.state, *arguments) for function, arguments in steps]
+            return _Reply.of(results[-1])
+        except Exception as error:
+            return error
+
+    async def run_briefly(self, message: bytes) -> _Reply | Exception:
+        """Hold up the worker's event loop, which saves waking a thread and back."""
+        return self.run(message)
+
+
+# The actors of this process, for tasks to find. Dask frees one when its client lets go or dies.
+_hosts: weakref.WeakValueDictionary[str, _Host] = weakref.WeakValueDictionary()
+
+
+def _build_state(name: str, build: Callable[..., Any], *arguments: Any) -> None:
+    _hosts[name].state = build(*arguments)
+
+
+def _stay_busy(name: str) -> None:
+    """Last as long as the actor, so that neither `adapt` nor an idle timeout takes the worker."""
+    freed = threading.Event()
+    with suppress(KeyError):
+        weakref.finalize(_hosts[name], freed.set)
+        distributed.secede()  # leaves the worker's threads to other tasks
+        freed.wait()
+
+
+@dataclass
+class _Member:
+    """What the client holds of one worker."""
+
+    name: str
+    host: distributed.Future
+    actor: Any = None
+    busy: distributed.Future | None = None
+
+    def release(self) -> None:
+        # Not `release`, as the actor's handle has a claim of its own, which a traceback can keep.
+        with suppress(Exception):  # the client may have lost its scheduler
+            self.host.client.cancel(list(filter(None, (self.busy, self.host))))
 
 
 class Team:
@@ -90,13 +136,37 @@ class Team:
             raise ValueError(
                 "There is no Dask client. Create a distributed.Client before calling fit."
             ) from None
-        self.threads: dict[str, int] = dict(sorted(self.client.nthreads().items()))
-        if not self.threads:
-            raise ValueError("The Dask cluster has no workers. Call client.wait_for_workers first.")
         self.traffic = Traffic()
-        self._hosts: dict[str, distributed.Future] = {}
+        self.threads: dict[str, int] = {}
+        self._members: dict[str, _Member] = {}
         self._deferred: list[Step] = []
         self._seconds: dict[tuple[Any, ...], float] = {}  # that each kind of call last took
+        # Left undecided, Dask sends every call to an actor through the scheduler.
+        self._route_was_open = self.client.direct_to_workers is None
+        if self._route_was_open:
+            self.client.direct_to_workers = True
+        try:
+            self._enlist()
+        except BaseException:
+            self.close()
+            raise
+
+    def _enlist(self) -> None:
+        self.threads = dict(sorted(self.client.nthreads().items()))
+        for address in self.threads:
+            name = uuid.uuid4().hex
+            self._members[address] = _Member(name, self._submit(address, _Host, name, actor=True))
+        while self._members:
+            try:
+                self._await_tasks([member.host for member in self._members.values()])
+                break
+            except WorkerLostError:  # an adaptive cluster was just retiring it
+                self._keep(sorted(self.client.nthreads().keys() & self.threads))
+        if not self._members:
+            raise ValueError("The Dask cluster has no workers. Call client.wait_for_workers first.")
+        for address, member in self._members.items():
+            member.busy = self._submit(address, _stay_busy, member.name)
+            member.actor = member.host.result()
 
     def gather(self, futures: Sequence[distributed.Future]) -> list[Any]:
         """Return the results of ordinary tasks."""
@@ -105,12 +175,13 @@ class Team:
 
     def settle(self, build: Callable[..., Any], arguments: dict[str, tuple[Any, ...]]) -> None:
         """Give each of these workers the state `build(*its arguments)`, and dismiss the others."""
-        self.threads = {address: self.threads[address] for address in arguments}
-        for address, own in arguments.items():
-            self._hosts[address] = self.client.submit(
-                _Host, build, *own, workers=[address], actor=True, pure=False
-            )
-        self._await_tasks(list(self._hosts.values()))
+        self._keep(arguments)
+        self._await_tasks(
+            [
+                self._submit(address, _build_state, self._members[address].name, build, *own)
+                for address, own in arguments.items()
+            ]
+        )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Return `function(state, *arguments)` from each worker, in a fixed order."""
@@ -134,36 +205,30 @@ class Team:
 
     def close(self) -> None:
         """Free the workers' state."""
-        for host in self._hosts.values():
-            host.release()
+        self._keep([])
+        if self._route_was_open:
+            self.client.direct_to_workers = None
+
+    def _keep(self, addresses: Iterable[str]) -> None:
+        self.threads = {address: self.threads[address] for address in addresses}
+        for address in self._members.keys() - self.threads:
+            self._members.pop(address).release()
+
+    def _submit(self, address: str, *call: Any, actor: bool = False) -> distributed.Future:
+        return self.client.submit(*call, workers=[address], actor=actor, pure=False)
 
     async def _ask_all(self, message: bytes, is_brief: bool) -> list[_Reply]:
-        # A brief call may hold up the worker's event loop, which saves waking a thread and back.
-        call = {"function": "run", "args": [message]}
-        return await asyncio.gather(
-            *(
-                self._ask(address, actor=host.key, kwargs={"separate_thread": not is_brief}, **call)
-                for address, host in self._hosts.items()
-            )
-        )
-
-    async def _ask(self, address: str, **request: Any) -> _Reply:
-        """Send the request that a `distributed.Actor` would, without its wrapping of arguments."""
-        try:
-            if self.client.direct_to_workers is False:
-                request["op"] = "actor_execute"
-                reply = await self.client.scheduler.proxy(worker=address, msg=request)
-            else:
-                reply = await self.client.rpc(address).actor_execute(**request)
-        except Exception as error:  # Dask's own; those of the actor's code come in the reply
-            # A worker that was restarted on a fixed port answers, but with a KeyError for the
-            # actor. The scheduler passes on only its text.
-            if isinstance(error, OSError) or request["actor"] in str(error):
+        method = "run_briefly" if is_brief else "run"
+        calls = {at: getattr(self._members[at].actor, method)(message) for at in self.threads}
+        replies = []
+        for address, call in calls.items():
+            try:
+                replies.append(await call)
+            except OSError as error:
                 raise WorkerLostError(address) from error
-            raise
-        if reply["status"] != "OK":
-            raise reply["exception"]
-        return reply["result"]
+            if isinstance(replies[-1], Exception):
+                raise replies[-1]
+        return replies
 
     def _await_tasks(self, futures: Iterable[distributed.Future]) -> None:
         async def finish() -> None:
@@ -175,7 +240,7 @@ class Team:
                 future.result()  # raises the task's own exception
 
     def _await(self, coroutine: Any) -> Any:
-        """Wait for a result, but only as long as the scheduler knows every worker of the team."""
+        """Wait for a result, but only as long as every worker is there with its actor."""
         loop = self.client.loop.asyncio_loop  # type: ignore[union-attr]
         pending = asyncio.run_coroutine_threadsafe(coroutine, loop)
         try:
@@ -185,7 +250,10 @@ class Team:
                 except TimeoutError:
                     if pending.done():
                         return pending.result()
-                if lost := self.threads.keys() - self.client.nthreads().keys():
+                lost = self.threads.keys() - self.client.nthreads().keys()
+                # A worker that was restarted on a fixed port is there, but without its actor.
+                lost |= {at for at, each in self._members.items() if each.busy and each.busy.done()}
+                if lost:
                     raise WorkerLostError(min(lost))
         finally:
             pending.cancel()
