@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from polymargin.limits import MAX_SHEET_CELLS, check_limit
+from polymargin.storage.atomic import naming_full_disk
 from polymargin.tables.spelling import quote
 from polymargin.tables.table import Table
 
@@ -33,7 +34,8 @@ def read_json_lines(blocks: Iterable[str], source: str) -> Iterator[Table]:
             columns = _columns([_parse(lines[row - first_row], row) for row in rows])
             for key, values in columns.items():
                 dtypes[key].add(_dtype_of(values))
-            pickle.dump((rows, columns), spool)
+            with naming_full_disk(tempfile.gettempdir()):
+                pickle.dump((rows, columns), spool)
             first_row, n_blocks = first_row + len(lines), n_blocks + 1
         schema = {key: _common_dtype(found) for key, found in dtypes.items()}
         spool.seek(0)

@@ -4,9 +4,12 @@ import gzip
 import io
 import itertools
 import logging
+import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +17,7 @@ import polars as pl
 
 from polymargin.extras import needs_extra
 from polymargin.limits import check_limit
-from polymargin.storage import replacing
+from polymargin.storage.atomic import naming_full_disk, replacing
 from polymargin.tables.spelling import quote
 
 # What a spreadsheet would run as a formula. A sign is harmless alone, or before a number or a
@@ -33,8 +36,9 @@ def write_table(blocks: Iterable[pl.DataFrame], path: Path | None, verbatim: boo
     Unless `verbatim`, CSV cells that a spreadsheet would run get an apostrophe in front.
     """
     if path is None:
-        _write_delimited(blocks, sys.stdout.buffer, ",", verbatim)
-        sys.stdout.buffer.flush()
+        with naming_full_disk("standard output"):
+            _write_delimited(blocks, sys.stdout.buffer, ",", verbatim)
+            sys.stdout.buffer.flush()
         return
     name = path.name.lower()
     with replacing(path) as file:
@@ -62,7 +66,7 @@ def _write_delimited(
     for number, block in enumerate(blocks if verbatim else _without_formulas(blocks)):
         buffer = io.BytesIO()  # so that a closed pipe or a full disk raises Python's own error
         block.write_csv(buffer, include_header=number == 0, separator=separator)
-        rest = buffer.getbuffer()
+        rest = memoryview(buffer.getvalue())  # `getbuffer` crashes if a traceback keeps it
         while rest:  # an unbuffered standard output may take only a part
             rest = rest[file.write(rest) :]
 
@@ -96,8 +100,13 @@ def _write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         parts = []
         for number, block in enumerate(blocks):
             parts.append(Path(folder, f"{number}.arrow"))
-            block.write_ipc(parts[-1])
-        pl.scan_ipc(parts).sink_parquet(file)
+            parts[-1].write_bytes(block.write_ipc(None).getvalue())
+        try:
+            pl.scan_ipc(parts).sink_parquet(file)
+        except (OSError, pl.exceptions.PolarsError) as error:
+            if code := re.search(r"os error (\d+)", str(error)):  # Polars keeps only the text
+                raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+            raise
 
 
 def _write_workbook(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -105,11 +114,19 @@ def _write_workbook(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         import xlsxwriter
         from xlsxwriter.exceptions import FileCreateError
 
-    try:
-        with xlsxwriter.Workbook(file, _WORKBOOK_SETTINGS) as book:
-            _fill_sheet(book.add_worksheet("predictions"), blocks)
-    except FileCreateError as error:  # it wraps an OSError, such as a full disk
-        raise error.args[0] from None
+    packed = io.BytesIO()  # an archive that failed on a disk would try again when it is collected
+    with tempfile.TemporaryDirectory() as folder:
+        book = xlsxwriter.Workbook(packed, _WORKBOOK_SETTINGS | {"tmpdir": folder})
+        sheet = book.add_worksheet("predictions")
+        try:
+            _fill_sheet(sheet, blocks)
+            book.close()
+        except FileCreateError as error:  # it wraps an OSError, such as a full disk
+            raise error.args[0] from None
+        finally:
+            with suppress(OSError):
+                sheet.row_data_fh.close()
+    file.write(packed.getvalue())
 
 
 def _fill_sheet(sheet: Any, blocks: Iterable[pl.DataFrame]) -> None:
