@@ -41,7 +41,7 @@ def test_two_classes_give_the_usual_svm(loss, kernel):
 def test_the_linear_kernel_gives_the_linear_machine(loss):
     X, y, _ = draw(50, n_features=4)
     ours = KernelMarginClassifier(loss, C=1, kernel="linear", tol=1e-7).fit(X, y)
-    linear = LinearMarginClassifier(loss, tol=1e-7).fit(X, y)
+    linear = LinearMarginClassifier(loss, C=1, tol=1e-7).fit(X, y)
     assert (ours.rank_, ours.unexplained_) == (4, 0)
     assert ours.objective_ == pytest.approx(linear.objective_, rel=1e-6)
     assert_allclose(ours.margin_vectors(X), linear.margin_vectors(X), atol=5e-3)

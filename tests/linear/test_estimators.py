@@ -30,7 +30,7 @@ def test_standardised_coefficients_are_in_the_original_units(blobs, n_classes):
     X = X * [1e-4, 1, 50, 1e5, 2] + [0, 7, 0, 1e9, 0]
     scaler = StandardScaler().fit(X)
     inside = LinearMarginClassifier(standardize=True).fit(X, y)
-    outside = LinearMarginClassifier().fit(scaler.transform(X), y)
+    outside = LinearMarginClassifier(C=1).fit(scaler.transform(X), y)
     assert_allclose(inside.coef_, outside.coef_ / scaler.scale_, rtol=1e-6)
     scores = np.squeeze(X @ inside.coef_.T + inside.intercept_)
     assert_allclose(inside.decision_function(X), scores, atol=1e-8)
@@ -73,7 +73,7 @@ def test_a_warm_start_takes_fewer_iterations(blobs, loss, n_features):
 
 
 @pytest.mark.parametrize("loss", ["coherence", "crammer_singer"])
-def test_threads_change_nothing_when_there_are_many_shards(blobs, loss):
+def test_threads_change_nothing_when_there_are_many_chunks(blobs, loss):
     X, y = blobs(9000, 4, 30)
     first, second = (LinearMarginClassifier(loss, tol=1e-2, n_jobs=n).fit(X, y) for n in (1, 3))
     assert_array_equal(first.coef_, second.coef_)
@@ -117,7 +117,7 @@ def test_cross_validation_equals_fitting_each_candidate(blobs, tmp_path):
         model.predict_proba(X), one.set_params(**chosen).fit(X, y).predict_proba(X), 1e-4
     )
     model.save(tmp_path / "model")
-    loaded = load(tmp_path / "model", cv=model.cv)
+    loaded = load(tmp_path / "model")
     assert_array_equal(loaded.path_.coefs[best[2]], model.coef_)
     assert log_loss(y, loaded.predict_proba(X)) == log_loss(y, model.predict_proba(X))
 

@@ -51,7 +51,8 @@ def row_losses(loss, G, y, T, costs):
 
 def assert_optimal(X, y, loss, weights=None, units=1.0, **settings):
     """Fit `X * units`; CVXPY gets the same problem in the well-scaled `X`."""
-    model = LinearMarginClassifier(CUSTOM.get(loss, loss), **settings).fit(X * units, y, weights)
+    model = LinearMarginClassifier(CUSTOM.get(loss, loss), **{"C": 1} | settings)
+    model.fit(X * units, y, weights)
     weights = np.ones(len(y)) if weights is None else weights
     units = np.broadcast_to(units, X.shape[1])[:, None]
     V, b = cp.Variable(model.coef_.T.shape), cp.Variable((1, len(model.classes_)))
@@ -68,8 +69,8 @@ def assert_optimal(X, y, loss, weights=None, units=1.0, **settings):
     assert model.objective_ == pytest.approx(objective.value, rel=1e-8)
     assert model.gap_ <= model.tol
     assert objective.value <= optimum * (1 + model.tol)
-    if not model.loss_.is_smooth:  # the gap is a bound, not an estimate
-        assert objective.value * (1 - model.gap_) <= optimum * (1 + 1e-6)
+
+    assert objective.value * (1 - model.gap_) <= optimum * (1 + 1e-6)
     return model
 
 
@@ -139,7 +140,7 @@ def test_logit_is_logistic_regression(blobs, shape, l1_ratio, solver):
 
 def test_crammer_singer_is_liblinear(blobs):
     X, y = blobs()
-    ours = LinearMarginClassifier("crammer_singer", fit_intercept=False, tol=1e-7).fit(X, y)
+    ours = LinearMarginClassifier("crammer_singer", C=1, fit_intercept=False, tol=1e-7).fit(X, y)
     peer = LinearSVC(multi_class="crammer_singer", fit_intercept=False, tol=1e-7, max_iter=10**6)
     assert_allclose(ours.coef_, peer.fit(X, y).coef_, atol=1e-4)
 

@@ -3,7 +3,8 @@
 from polymargin.extras import needs_extra
 
 with needs_extra("dask"):
-    from polymargin.dask.estimators import DaskLinearMarginClassifier, DaskMarginBoostClassifier
+    from polymargin.dask.estimators import DaskMarginBoostClassifier
+    from polymargin.dask.linear import DaskLinearMarginClassifier
     from polymargin.dask.team import WorkerLostError
 
 __all__ = ["DaskLinearMarginClassifier", "DaskMarginBoostClassifier", "WorkerLostError"]

@@ -14,14 +14,11 @@ from polymargin.boosting.settings import Shape
 from polymargin.dask.base import DaskClassifier
 from polymargin.dask.boosting import ClusterRows, WorkerShard
 from polymargin.dask.checkpoints import Checkpoint
-from polymargin.dask.linear import ClusterProblem, WorkerRows
 from polymargin.dask.partitions import Partitions
 from polymargin.dask.team import Team
 from polymargin.estimators import targets
 from polymargin.estimators.base import Task
 from polymargin.estimators.boost import MarginBoostClassifier
-from polymargin.estimators.linear import LinearMarginClassifier
-from polymargin.runtime.blas import serial_blas
 
 
 class DaskMarginBoostClassifier(DaskClassifier, MarginBoostClassifier):
@@ -114,32 +111,3 @@ class DaskMarginBoostClassifier(DaskClassifier, MarginBoostClassifier):
             del parameters[name]
         partitions = sorted(token for own in team.call(WorkerShard.tokens) for token in own)
         return tokenize(partitions, parameters, task.classes.tolist(), task.schema, earlier)
-
-
-class DaskLinearMarginClassifier(DaskClassifier, LinearMarginClassifier):
-    """`LinearMarginClassifier` on the workers of the current `distributed.Client`.
-
-    `n_jobs` and `traffic_` are as in `DaskMarginBoostClassifier`.
-    """
-
-    _ordinary = LinearMarginClassifier
-
-    @serial_blas()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from Dask collections."""
-        with closing(Team()) as team:
-            task, rows = self._read(team, X, y, sample_weight)
-            hands = rows.deal(task.schema, task.classes, list(team.threads))
-            n_classes = len(task.classes)
-            team.settle(
-                WorkerRows,
-                {at: (hand, n_classes, self._threads_on(team, at)) for at, hand in hands.items()},
-            )
-            del rows, hands  # lets Dask free the partitions
-            problem = ClusterProblem(
-                team, task.schema, n_classes, self.fit_intercept, self.standardize
-            )
-            self._solve(task, problem)
-        self._warn_if_short(self.gap_, self.n_iter_)
-        self.traffic_ = team.traffic
-        return self

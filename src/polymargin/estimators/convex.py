@@ -2,16 +2,22 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import StrOptions
 
 from polymargin.estimators.base import COUNT, NOT_NEGATIVE, MarginClassifier
-from polymargin.linear.penalty import Penalty
-from polymargin.linear.rows import Rows
-from polymargin.linear.solver import Solution, Solver
-from polymargin.losses import Loss
+from polymargin.features import Schema
+from polymargin.linear.preparation.standardizing import Layout, Standardize
+from polymargin.linear.solver import Solution
+
+
+def layout_of(schema: Schema) -> Layout:
+    """Return what the learners need to know of the features."""
+    return Layout(schema.n_levels, getattr(schema, "blocks", ()))
 
 
 def _print_progress(solution: Solution) -> None:
@@ -27,17 +33,18 @@ class ConvexClassifier(MarginClassifier):
     Attributes
     ----------
     objective_ : the objective that was reached.
-    gap_ : by how much that may exceed the optimum, as a share of it.
+    gap_ : the duality gap: the most by which that can exceed the optimum, as a share of it.
     n_iter_ : the number of Newton steps, or of rounds of dual ascent.
     """
 
+    standardize: bool | str
     tol: float
     max_iter: int
     verbose: int
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MarginClassifier._parameter_constraints,
-        "standardize": ["boolean"],
+        "standardize": ["boolean", StrOptions({"auto", "robust"})],
         "tol": [NOT_NEGATIVE],
         "max_iter": [COUNT],
     }
@@ -46,9 +53,15 @@ class ConvexClassifier(MarginClassifier):
         """Draw the seed for the order of rows or landmarks. None stands for a fixed one."""
         return 0 if self.random_state is None else self._draw_seed()
 
-    def _solver(self, rows: Rows, loss: Loss, penalty: Penalty, seed: int) -> Solver:
-        report = _print_progress if self.verbose else None
-        return Solver(rows, loss, penalty, self.tol, self.max_iter, seed, report)
+    @property
+    def _report(self) -> Callable[[Solution], None] | None:
+        return _print_progress if self.verbose else None
+
+    def _standardizing(self, keeps_units: bool) -> Standardize:
+        """Read `standardize`. A parameter given in the units of X means that X keeps them."""
+        if self.standardize == "auto":
+            return False if keeps_units else "robust"
+        return "robust" if self.standardize == "robust" else bool(self.standardize)
 
     def _warn_if_short(self, gaps: Any, n_iter: Any) -> None:
         """Warn about the worst of one or several solutions, if it missed `tol`."""
@@ -61,7 +74,7 @@ class ConvexClassifier(MarginClassifier):
         )
         warnings.warn(
             f"The solver stopped after {count} iterations with a relative gap of {gap:.2g}, above "
-            f"tol={self.tol:g}. {advice}, lower C or set standardize=True.",
+            f"tol={self.tol:g}. {advice}, lower C or set standardize='robust'.",
             ConvergenceWarning,
             stacklevel=3,
         )

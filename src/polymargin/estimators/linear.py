@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from polymargin.estimators.base import POSITIVE, Task, TrainingSet
-from polymargin.estimators.convex import ConvexClassifier
+from polymargin.estimators.convex import ConvexClassifier, layout_of
+from polymargin.linear.fitting import LinearSettings, solve_linear
 from polymargin.linear.path import Path, first_useful_C, follow, record
-from polymargin.linear.penalty import Penalty
+from polymargin.linear.preparation.sums import Part
 from polymargin.linear.problem import LinearProblem
+from polymargin.linear.solver import Solver
 from polymargin.losses import Loss
 from polymargin.runtime.blas import serial_blas
 
@@ -25,7 +27,6 @@ class LinearBase(ConvexClassifier):
     penalty: str
     l1_ratio: float | None
     fit_intercept: bool
-    standardize: bool
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ConvexClassifier._parameter_constraints,
@@ -36,7 +37,7 @@ class LinearBase(ConvexClassifier):
 
     @property
     def coef_(self) -> np.ndarray:
-        """The coefficients in the units of X, of shape (classes, columns).
+        """The coefficients in the units of X, of shape (classes, regressors).
 
         With two classes there is one row, for the second class's lead, as in scikit-learn.
         """
@@ -51,24 +52,47 @@ class LinearBase(ConvexClassifier):
 
     @property
     def coef_names_(self) -> list[str]:
-        """The names of the columns of `coef_`; a category has one for each level."""
+        """The names of the regressors; a category has one for each level."""
         self._require_fitted()
-        return self.model_.design.names(self.schema_)
+        schema = self.schema_
+        names = [schema.name(at) for at in range(schema.n_features)]
+        return self.model_.design.names(names, schema.levels)
 
-    def _problem(self, data: TrainingSet, threads: int, rows: Any = slice(None)) -> LinearProblem:
-        X = data.X if isinstance(rows, slice) else data.X[rows]
-        return LinearProblem(
-            X, data.y[rows], data.weights[rows], data.task.schema, len(data.task.classes),
-            self.fit_intercept, self.standardize, threads,
-        )  # fmt: skip
-
-    def _penalty(self, loss: Loss, l1_ratio: float | None) -> Penalty:
-        ratio = _USUAL_L1_RATIO[self.penalty] if l1_ratio is None else float(l1_ratio)
-        grouped = self.penalty == "group"
-        return Penalty(ratio, grouped, int(self.fit_intercept), not loss.shift_invariant)
+    def _settings(
+        self, C: float | None, keeps_units: bool, l1_ratio: float | None
+    ) -> LinearSettings:
+        return LinearSettings(
+            C,
+            _USUAL_L1_RATIO[self.penalty] if l1_ratio is None else float(l1_ratio),
+            self.penalty == "group",
+            self.fit_intercept,
+            self._standardizing(keeps_units),
+            self.tol,
+            self.max_iter,
+            self._seed(),
+            self._report,
+        )
 
     @staticmethod
-    def _grid(Cs: Any, problem: LinearProblem, settings: list[tuple[Loss, Penalty]]) -> np.ndarray:
+    def _problem(
+        data: TrainingSet, settings: LinearSettings, threads: int, rows: np.ndarray | None = None
+    ) -> LinearProblem:
+        task, splitter = data.task, data.splitter if settings.standardize else None
+        X, y, weights = data.X, data.y, data.weights
+        if rows is not None:
+            X, y, weights, splitter = (
+                X[rows],
+                y[rows],
+                weights[rows],
+                splitter and splitter.take(rows),
+            )
+        part = Part(X, y, weights, len(task.classes), splitter)
+        return LinearProblem.of(
+            part, threads, *settings.for_problem(layout_of(task.schema), task.loss)
+        )
+
+    @staticmethod
+    def _grid(Cs: Any, problem: LinearProblem, solvers: list[Solver]) -> np.ndarray:
         """Read `Cs`, which gives either the values or their number, as rising values."""
         if np.ndim(Cs):
             values = np.unique(np.asarray(Cs, np.float64))
@@ -76,12 +100,12 @@ class LinearBase(ConvexClassifier):
                 raise ValueError(f"Cs must hold positive, finite numbers; got {Cs!r}.")
             return values
         ends: list[float] = []
-        for loss, penalty in settings:
-            if penalty.l1_ratio:
-                first = first_useful_C(problem.rows, loss, penalty, problem.shape[1])
+        for solver in solvers:
+            if solver.penalty.l1_ratio:
+                first = first_useful_C(problem.rows, solver.loss, solver.penalty, problem.shape[1])
                 ends += first, first * _SPARSE_SPAN
             else:
-                ends += _RIDGE_RANGE
+                ends += (problem.usual_C * end for end in _RIDGE_RANGE)
         return np.geomspace(min(ends), max(ends), Cs)
 
 
@@ -91,15 +115,23 @@ class LinearMarginClassifier(LinearBase):
     Parameters
     ----------
     loss : a name in `losses.LOSS_NAMES`, or a `Loss`; `temperature` and `margin` go with a name.
-    C : the weight of the loss, as in scikit-learn's `LogisticRegression`.
-    penalty : "l2", "l1", "elasticnet", or "group", which drops whole columns.
+    C : the weight of the loss, as in scikit-learn's `LogisticRegression`. By default 1; under
+        robust scaling it allows for the weights, copies and width of the table.
+    penalty : "l2", "l1", "elasticnet", or "group", which drops whole regressors.
     l1_ratio : replaces the share that `penalty` implies: 0, 1, 0.5 and 1.
     fit_intercept : whether to fit b, which is not penalised.
-    standardize : whether to penalise as if each number column had unit variance.
+    standardize : True penalises as if each number had unit variance, and False in the units of X.
+        "robust" also tames outliers and shrinks noise features. "auto" is "robust" unless you give
+        `C`, and then False.
     tol, max_iter : stop when the objective is within a share `tol` of the optimum, or after
         `max_iter` iterations.
     warm_start : whether to start from the last fit, if its columns and classes are the same.
     random_state : the order in which dual ascent visits rows, for hinge losses.
+
+    Attributes
+    ----------
+    C_ : the value that was used.
+    scales_ : what each regressor was divided by; the penalty is on `coef_ * scales_`.
 
     The other parameters are those of every estimator. A missing number counts as the training
     mean; a missing or unseen category has an indicator of its own.
@@ -107,20 +139,20 @@ class LinearMarginClassifier(LinearBase):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **LinearBase._parameter_constraints,
-        "C": [POSITIVE],
+        "C": [POSITIVE, None],
     }
 
     def __init__(
         self,
         loss: str | Loss = "coherence",
         *,
-        C: float = 1.0,
+        C: float | None = None,
         penalty: str = "l2",
         l1_ratio: float | None = None,
         temperature: float = 1.0,
         margin: float = 1.0,
         fit_intercept: bool = True,
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         tol: float = 1e-4,
         max_iter: int = 1000,
         warm_start: bool = False,
@@ -143,32 +175,37 @@ class LinearMarginClassifier(LinearBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from an array, a sparse matrix or a data frame."""
         data = self._training_set(X, y, sample_weight)
-        self._solve(data.task, self._problem(data, self._threads))
+        settings = self._fit_settings()
+        self._solve(data.task, self._problem(data, settings, self._threads), settings)
         self._warn_if_short(self.gap_, self.n_iter_)
         return self
 
     @serial_blas()
     def path(self, X: Any, y: Any, Cs: Any = 50, sample_weight: Any = None) -> Path:
-        """Solve for each of `Cs`, or for that many values, and leave the estimator as it is."""
+        """Solve for each of `Cs`, or for that many values, as if each had been given as `C`.
+
+        The estimator stays as it is.
+        """
         data = self._training_set(X, y, sample_weight)
-        problem, loss = self._problem(data, self._threads), data.task.loss
-        penalty = self._penalty(loss, self.l1_ratio)
-        grid = self._grid(Cs, problem, [(loss, penalty)])
-        solver = self._solver(problem.rows, loss, penalty, self._seed())
-        path = record(problem, grid, follow(solver, grid, problem.shape))
+        settings, loss = self._settings(None, True, self.l1_ratio), data.task.loss
+        problem = self._problem(data, settings, self._threads)
+        solver = settings.solver(problem, loss)
+        grid = self._grid(Cs, problem, [solver])
+        path = record(problem, loss, grid, follow(solver, grid, problem.shape))
         self._warn_if_short(path.gaps, path.n_iter)
         return path
 
-    def _solve(self, task: Task, problem: LinearProblem) -> None:
-        penalty = self._penalty(task.loss, self.l1_ratio)
-        solver = self._solver(problem.rows, task.loss, penalty, self._seed())
-        start = np.zeros(problem.shape)
-        if self.warm_start and self._was_fitted_like(task):
-            start, solver.duals = problem.start_from(self.model_), getattr(self, "_duals", None)
-        solution = solver.solve(float(self.C), start)
-        self._adopt(task, problem.model(solution.W))
-        self._record(solution)
-        self._duals = solver.duals if self.warm_start else None
+    def _fit_settings(self) -> LinearSettings:
+        return self._settings(self.C, self.C is not None, self.l1_ratio)
+
+    def _solve(self, task: Task, problem: LinearProblem, settings: LinearSettings) -> None:
+        is_warm = self.warm_start and self._was_fitted_like(task)
+        start = (self.model_, getattr(self, "_duals", None)) if is_warm else ()
+        fit = solve_linear(problem, task.loss, settings, *start)
+        self._adopt(task, fit.model)
+        self._record(fit.solution)
+        self.C_, self.scales_ = fit.C, problem.scaling.scales
+        self._duals = fit.duals if self.warm_start else None
 
     def _was_fitted_like(self, task: Task) -> bool:
         return (

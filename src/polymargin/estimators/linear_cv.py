@@ -1,11 +1,11 @@
 """A linear machine whose C, and perhaps temperature and `l1_ratio`, are cross-validated."""
 
+import os
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
+from copy import copy
 from dataclasses import replace
 from itertools import product
 from numbers import Integral
-from threading import Event
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,17 +14,18 @@ from sklearn.model_selection import check_cv
 
 from polymargin.estimators.base import COUNT, MarginClassifier, Task, TrainingSet
 from polymargin.estimators.linear import LinearBase
-from polymargin.estimators.targets import deal_folds
 from polymargin.features import Matrix
+from polymargin.linear.fitting import LinearSettings
 from polymargin.linear.model import LinearModel
-from polymargin.linear.path import follow, record
-from polymargin.linear.penalty import Penalty
+from polymargin.linear.path import Path, follow, record
+from polymargin.linear.problem import LinearProblem
 from polymargin.linear.solver import Solution
 from polymargin.losses import Coherence, Loss
 from polymargin.runtime.blas import serial_blas
 from polymargin.runtime.threads import run_tasks
+from polymargin.validation import Split, log_losses
 
-Fold = tuple[np.ndarray, np.ndarray]
+Variant = tuple[Loss, LinearSettings]  # one temperature and one `l1_ratio`
 
 
 class _Candidate(MarginClassifier):
@@ -44,7 +45,9 @@ class LinearMarginClassifierCV(LinearBase):
     Cs : the values of C, or how many to spread evenly in log C: from 1e-4 to 1e4 for the L2
         penalty, else over three decades from where the first feature enters.
     temperatures, l1_ratios : values to try in place of `temperature` and `l1_ratio`.
-    cv : a number of stratified folds, a scikit-learn splitter, or pairs of row positions.
+    cv : a number of stratified folds, which keep copies, groups and moments whole; a scikit-learn
+        splitter; or pairs of row positions. A saved model keeps only the number of folds.
+    standardize : as in `LinearMarginClassifier`; "auto" is False if `Cs` gives the values.
     scoring : a scikit-learn scorer or its name. By default, minus the log-loss or, for a hinge
         loss, minus the error rate or the mean cost.
 
@@ -79,7 +82,7 @@ class LinearMarginClassifierCV(LinearBase):
         temperature: float = 1.0,
         margin: float = 1.0,
         fit_intercept: bool = True,
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         tol: float = 1e-4,
         max_iter: int = 1000,
         class_weight: Any = None,
@@ -100,44 +103,51 @@ class LinearMarginClassifierCV(LinearBase):
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     @serial_blas()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Choose the settings and fit all rows. `groups` goes to the splitter in `cv`."""
-        data = self._training_set(X, y, sample_weight)
-        folds, seed = self._folds(data, X, y, groups), self._seed()
-        losses, ratios = self._losses(data.task.loss), self._ratios()
-        settings = [(loss, self._penalty(loss, ratio)) for loss, ratio in product(losses, ratios)]
-        problem = self._problem(data, self._threads)
-        Cs = self._grid(self.Cs, problem, settings)
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Choose the settings and fit all rows.
 
-        # Each of these has shape (folds, settings x Cs).
-        scores, gaps, n_iter = np.moveaxis(self._try_folds(data, folds, settings, Cs, seed), -1, 0)
+        Folds hold out whole `groups`, or the rows that follow their training rows in `time`.
+        """
+        data = self._training_set(X, y, sample_weight, groups=groups, time=time)
+        splits, losses, ratios = (
+            self._splits(data, X, y, groups),
+            self._losses(data.task.loss),
+            self._ratios(),
+        )
+        choices = [self._settings(None, np.ndim(self.Cs) > 0, ratio) for ratio in ratios]
+        variants, shared = list(product(losses, choices)), max(choices, key=lambda s: s.l1_ratio)
+        problem = self._problem(data, shared, self._threads)
+        Cs = self._grid(self.Cs, problem, [each.solver(problem, loss) for loss, each in variants])
+
+        # Each of these has shape (splits, variants, Cs).
+        scores, gaps, n_iter = np.moveaxis(self._try(data, splits, shared, variants, Cs), -1, 0)
         self._warn_if_short(gaps, n_iter.astype(int))
-        means = np.average(scores, axis=0, weights=[data.weights[held].sum() for _, held in folds])
+        sizes = [data.weights[split.held_out].sum() for split in splits]
+        means = np.average(scores, axis=0, weights=sizes)
         if np.isnan(means).all():
             raise ValueError("scoring gave NaN for every candidate; some fold may lack a class.")
-        best_C, best_setting = divmod(
-            int(np.nanargmax(means.reshape(-1, len(Cs)).T)), len(settings)
-        )
+        best_C, best_variant = divmod(int(np.nanargmax(means.T)), len(variants))
 
-        loss, penalty = settings[best_setting]
-        chosen: list[Solution] = []
-
-        def keeping_the_best() -> Iterator[Solution]:
-            solver = self._solver(problem.rows, loss, penalty, seed)
-            for k, solution in enumerate(follow(solver, Cs, problem.shape)):
-                if k == best_C:
-                    chosen.append(solution)
-                yield solution
-
-        path = record(problem, Cs, keeping_the_best())
+        loss, settings = variants[best_variant]
+        path, chosen = _path_through(problem, loss, settings, Cs, best_C)
         self._warn_if_short(path.gaps, path.n_iter)
-        self._adopt(replace(data.task, loss=loss), problem.model(chosen[0].W))
-        self._record(chosen[0])
+        self._adopt(replace(data.task, loss=loss), problem.model(chosen.W, loss))
+        self._record(chosen)
         self.path_, self.Cs_, self.C_ = path, Cs, float(Cs[best_C])
         self.temperature_ = getattr(loss.surrogate, "temperature", None)
-        self.l1_ratio_ = penalty.l1_ratio
-        self.scores_ = scores.reshape(len(folds), len(losses), len(ratios), len(Cs))
+        self.l1_ratio_, self.scales_ = settings.l1_ratio, problem.scaling.scales
+        self.scores_ = scores.reshape(len(splits), len(losses), len(ratios), len(Cs))
         return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted estimator. A splitter is code, so the number of folds stands for it."""
+        self._require_fitted()
+        plain = copy(self)
+        if not isinstance(self.cv, Integral | list | tuple | None):
+            plain.cv = max(len(self.scores_), 2)
+        LinearBase.save(plain, path)
 
     def _losses(self, loss: Loss) -> list[Loss]:
         if self.temperatures is None:
@@ -155,63 +165,53 @@ class LinearMarginClassifierCV(LinearBase):
             raise ValueError(f"l1_ratios must hold numbers from 0 to 1; got {self.l1_ratios!r}.")
         return list(self.l1_ratios)
 
-    def _folds(self, data: TrainingSet, X: Any, y: Any, groups: Any) -> list[Fold]:
-        """Return the training and held-out rows of each fold, as positions in `data`."""
+    def _splits(self, data: TrainingSet, X: Any, y: Any, groups: Any) -> list[Split]:
+        """Return the splits, as positions in `data`."""
         if self.cv is None or isinstance(self.cv, Integral):
-            folds = _dealt_folds(data.y, 5 if self.cv is None else int(self.cv))
+            n_folds = 5 if self.cv is None else int(self.cv)
+            if n_folds < 2:
+                raise ValueError(f"cv must be at least 2; got {n_folds}.")
+            # If each class is one row and its copies, nothing but a copy can be held out.
+            splits = data.splitter.splits(n_folds, seed=0)
+            splits = splits or replace(data.splitter, copies=None).splits(n_folds, seed=0)
+        elif data.times is not None:
+            raise ValueError("With time, cv must be a number of folds; a splitter would ignore it.")
         else:  # a splitter counts the rows of weight zero too
-            splits = check_cv(self.cv).split(X, y, groups)
             given = np.arange(len(np.asarray(y)))
-            folds = [
-                (
-                    np.flatnonzero(np.isin(data.rows, given[train])),
-                    np.flatnonzero(np.isin(data.rows, given[held])),
-                )
-                for train, held in splits
+            splits = [
+                Split(*(np.flatnonzero(np.isin(data.rows, given[side])) for side in sides))
+                for sides in check_cv(self.cv).split(X, y, groups)
             ]
-        folds = [(train, held) for train, held in folds if len(train) and len(held)]
-        if not folds:
+        splits = [split for split in splits if all(map(len, split))]
+        if not splits:
             raise ValueError("cv leaves no rows to hold out; some class needs two rows or more.")
-        return folds
+        return splits
 
-    def _try_folds(
+    def _try(
         self,
         data: TrainingSet,
-        folds: list[Fold],
-        settings: list[tuple[Loss, Penalty]],
+        splits: list[Split],
+        shared: LinearSettings,
+        variants: list[Variant],
         Cs: np.ndarray,
-        seed: int,
     ) -> np.ndarray:
-        """Return the held-out score, the gap and the iterations for each fold, setting and C."""
-        has_ended = Event()  # a fold is a long task, so Ctrl-C must reach inside the other threads
+        """Return the held-out score, the gap and the iterations for each split, variant and C."""
+        threads = self._threads
 
-        def check(_: Solution) -> None:
-            if has_ended.is_set():
-                raise CancelledError
+        def try_split(split: Split) -> list[Any]:
+            # Threads that run out of splits help with the chunks of the remaining ones.
+            problem, rows = self._problem(data, shared, threads, split.train), split.held_out
+            held_out = data.X[rows], data.y[rows], data.weights[rows]
 
-        def candidates(train: np.ndarray, held: np.ndarray) -> Iterator[tuple[float, float, int]]:
-            problem = self._problem(data, 1, train)
-            held_out = data.X[held], data.y[held], data.weights[held]
-            for loss, penalty in settings:
-                solver = replace(self._solver(problem.rows, loss, penalty, seed), report=check)
-                task = replace(data.task, loss=loss)
-                for solution in follow(solver, Cs, problem.shape):
-                    score = self._score(task, problem.model(solution.W), *held_out)
+            def candidates(loss: Loss, settings: LinearSettings) -> Iterator[tuple[float, ...]]:
+                task, solver = replace(data.task, loss=loss), settings.solver(problem, loss)
+                for solution in follow(replace(solver, report=None), Cs, problem.shape):
+                    score = self._score(task, problem.model(solution.W, loss), *held_out)
                     yield score, solution.gap, solution.n_iter
 
-        def run(fold: Fold) -> list[Any]:
-            try:
-                return list(candidates(*fold))
-            except CancelledError:
-                return []
-            except BaseException:
-                has_ended.set()
-                raise
+            return [list(candidates(*variant)) for variant in variants]
 
-        try:
-            return np.array(run_tasks(run, folds, self._threads))
-        finally:
-            has_ended.set()
+        return np.array(run_tasks(try_split, splits, threads))
 
     def _score(
         self, task: Task, model: LinearModel, X: Matrix, y: np.ndarray, weights: np.ndarray
@@ -223,15 +223,23 @@ class LinearMarginClassifierCV(LinearBase):
             return get_scorer(self.scoring)(candidate, X, task.classes[y], **weighting)
         scores = model.scores(X, 1)
         if task.loss.is_smooth:
-            penalties = -np.log(task.loss.probabilities(scores)[np.arange(len(y)), y])
+            penalties = log_losses(task.loss, scores, y)
         else:
             predicted = scores.argmax(axis=1)
             penalties = predicted != y if task.costs is None else task.costs[y, predicted]
         return -np.average(penalties, weights=weights)
 
 
-def _dealt_folds(y: np.ndarray, n_folds: int) -> list[Fold]:
-    if n_folds < 2:
-        raise ValueError(f"cv must be at least 2; got {n_folds}.")
-    fold_of = deal_folds(y, n_folds, np.arange(len(y)))
-    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_folds)]
+def _path_through(
+    problem: LinearProblem, loss: Loss, settings: LinearSettings, Cs: np.ndarray, wanted: int
+) -> tuple[Path, Solution]:
+    """Return the path, and its solution at `Cs[wanted]`; all of them could fill the memory."""
+    kept: list[Solution] = []
+
+    def solutions() -> Iterator[Solution]:
+        for k, solution in enumerate(follow(settings.solver(problem, loss), Cs, problem.shape)):
+            if k == wanted:
+                kept.append(solution)
+            yield solution
+
+    return record(problem, loss, Cs, solutions()), kept[0]

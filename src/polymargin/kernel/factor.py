@@ -1,7 +1,7 @@
 """Randomly pivoted Cholesky: features F with F F' = K, or as near as their number allows.
 
 Each round draws landmarks in proportion to the part of their kernel value that F does not explain
-yet, and adds a column for each. See Chen, Epperly, Tropp and Webber (2022).
+yet, and adds a feature for each. See Chen, Epperly, Tropp and Webber (2022).
 """
 
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _MAX_DOUBLE_ROWS = 900  # above this, the RBF kernel's features are in single pr
 
 
 class Factor(NamedTuple):
-    """`features` is a column of ones, then F; `F[landmarks]` is lower triangular."""
+    """`features` is a feature of ones, then F; `F[landmarks]` is lower triangular."""
 
     features: np.ndarray
     landmarks: np.ndarray
@@ -38,7 +38,7 @@ def factorise(
     rng: np.random.Generator,
     threads: int,
 ) -> Factor:
-    """Factor the kernel matrix of `rows`, until it is exact or has `max_rank` columns."""
+    """Factor the kernel matrix of `rows`, until it is exact or has `max_rank` features."""
     n_rows = len(weights)
     is_single = kernel.function == "rbf" and n_rows > _MAX_DOUBLE_ROWS
     dtype = np.dtype(np.float32 if is_single else np.float64)
@@ -69,7 +69,7 @@ def factorise(
         residuals[drawn] = np.minimum(residuals[drawn], schur.diagonal())
         if n_new:
             new = drawn[order[:n_new] - 1]
-            _add_columns(kernel, rows, as_landmarks[new], F, new, rank, root, residuals, threads)
+            _add_features(kernel, rows, as_landmarks[new], F, new, rank, root, residuals, threads)
             landmarks = np.concatenate([landmarks, new])
             residuals[new] = 0
         else:
@@ -77,10 +77,10 @@ def factorise(
         _require_positive(residuals, diagonal)
 
     unexplained = weights @ np.where(residuals > noise, residuals, 0) / (weights @ diagonal or 1)
-    return Factor(_leading_columns(features, 1 + len(landmarks)), landmarks, float(unexplained))
+    return Factor(_leading_features(features, 1 + len(landmarks)), landmarks, float(unexplained))
 
 
-def _add_columns(
+def _add_features(
     kernel: Kernel,
     rows: Matrix,
     landmarks: Matrix,
@@ -98,8 +98,8 @@ def _add_columns(
     def extend(block: slice) -> None:
         unexplained = kernel(rows[block], landmarks).astype(F.dtype, copy=False)
         unexplained -= F[block, :rank] @ known.T
-        F[block, rank : rank + n_new] = columns = unexplained @ inverse
-        residuals[block] -= np.einsum("ij,ij->i", columns, columns)
+        F[block, rank : rank + n_new] = added = unexplained @ inverse
+        residuals[block] -= np.einsum("ij,ij->i", added, added)
 
     run_tasks(extend, slices(len(F), _ROWS_PER_TASK), threads)
 
@@ -109,7 +109,7 @@ def _require_positive(residuals: np.ndarray, diagonal: np.ndarray) -> None:
         raise ValueError("The kernel matrix must be symmetric and positive semi-definite.")
 
 
-def _leading_columns(matrix: np.ndarray, width: int) -> np.ndarray:
+def _leading_features(matrix: np.ndarray, width: int) -> np.ndarray:
     """Return `matrix[:, :width]`, packed at the start of its own memory to spare a copy."""
     packed = matrix.reshape(-1)[: len(matrix) * width].reshape(-1, width)
     if width < matrix.shape[1]:

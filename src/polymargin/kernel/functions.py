@@ -62,7 +62,7 @@ class Kernel:
         if sp.issparse(rows) or sp.issparse(landmarks):
             block = safe_sparse_dot(rows, landmarks.T, dense_output=True)
             block = self.gamma * (2 * block - of_rows - of_landmarks.T)
-        else:  # two more columns put the squared norms into the same matrix product
+        else:  # two more entries put the squared norms into the same matrix product
             left = self.gamma * np.hstack([2 * rows, -of_rows, -np.ones_like(of_rows)])
             block = left @ np.hstack([landmarks, np.ones_like(of_landmarks), of_landmarks]).T
         return np.exp(np.clip(block, -60, 0, out=block), out=block)

@@ -36,7 +36,7 @@ class KernelModel:
             and self.landmarks.shape == (len(self.coefficients), self.design.width)
             and self.scaling.centres.shape == (self.design.width,)
         ):
-            raise ValueError("the landmarks do not match the columns or the coefficients")
+            raise ValueError("the landmarks do not match the regressors or the coefficients")
 
     @property
     def n_features(self) -> int:

@@ -15,7 +15,7 @@ from polymargin.losses import Loss
 
 
 @dataclass(frozen=True)
-class Sample:
+class KernelRows:
     """Training rows, as the kernel's first and as its second argument."""
 
     rows: Matrix
@@ -36,10 +36,10 @@ def ridge_for(loss: Loss) -> Penalty:
 
 
 class KernelProblem:
-    """Solvers see a column of ones for the intercept, then the centred factor F."""
+    """Solvers see a feature of ones for the intercept, then the centred factor F."""
 
     def __init__(
-        self, kernel: Kernel, sample: Sample, max_rank: int | None, seed: int, threads: int
+        self, kernel: Kernel, sample: KernelRows, max_rank: int | None, seed: int, threads: int
     ) -> None:
         rng, weights = np.random.default_rng(seed), sample.weights
         features, chosen, self.unexplained = factorise(

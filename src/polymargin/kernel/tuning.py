@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polymargin.kernel.functions import Kernel
-from polymargin.kernel.problem import KernelProblem, Sample, ridge_for
+from polymargin.kernel.problem import KernelProblem, KernelRows, ridge_for
 from polymargin.linear.solver import Solver
 from polymargin.losses import Loss
 from polymargin.runtime.threads import run_tasks
+from polymargin.validation import Splitter, log_losses
 
 PILOT_ROWS = 1000
 _HELD_ROWS = 1500
@@ -25,7 +26,7 @@ _MAX_DOUBLINGS = 4
 _WORTHWHILE = 0.01  # the least relative gain for which a larger C or another gamma is taken
 _PILOT_TOL, _PILOT_STEPS = 5e-2, 30
 
-Fold = tuple[Sample, Sample]
+Fold = tuple[KernelRows, KernelRows]
 
 
 @dataclass(frozen=True)
@@ -44,26 +45,31 @@ class Pilot:
         solver = Solver(problem.rows, loss, ridge_for(loss), _PILOT_TOL, max_iter)
         block, W = kernel(held.rows, problem.landmarks), np.zeros(problem.shape)
         for C in Cs:
-            W = solver.solve(C, W).W
+            W = solver.approximate(C, W)
             coefficients, intercept = problem.expansion(W)
             scores = block @ coefficients + intercept
             if loss.is_smooth:
-                losses = -np.log(loss.probabilities(scores)[np.arange(len(scores)), held.y])
+                losses = log_losses(loss, scores, held.y)
             else:
                 losses = loss.value(scores, held.y)
             yield held.weights @ losses
 
 
 def tune(
-    kernel: Kernel, sample: Sample, pilot: Pilot, with_gamma: bool, threads: int
+    kernel: Kernel,
+    sample: KernelRows,
+    splitter: Splitter,
+    pilot: Pilot,
+    with_gamma: bool,
+    threads: int,
 ) -> tuple[Kernel, float]:
     """Return the kernel, with gamma doubled or halved while that helps, and C."""
     diagonal = kernel.diagonal(sample.rows, sample.as_landmarks)
     unit = 1 / (np.average(diagonal, weights=sample.weights) or 1)
-    folds, n_distinct = _folds(sample)
+    folds, n_distinct = _folds(sample, splitter)
     if not folds:
         return kernel, _UNTUNED_C * unit
-    Cs = unit * n_distinct / sample.weights.sum() * _C_STEP ** np.arange(_N_CS)
+    Cs = unit * n_distinct / sample.weights.sum() * _C_STEP ** np.arange(-1, _N_CS)
 
     def best_C(candidate: Kernel, first: int) -> tuple[float, int]:
         paths = [pilot.held_out_losses(candidate, fold, Cs[first:]) for fold in folds]
@@ -93,30 +99,29 @@ def tune(
     return kernel, float(Cs[k])
 
 
-def _folds(sample: Sample) -> tuple[list[Fold], int]:
-    """Return stratified folds of bounded size, and the number of distinct rows.
+def _folds(sample: KernelRows, splitter: Splitter) -> tuple[list[Fold], int]:
+    """Return folds of bounded size, and the number of rows that are not copies.
 
-    Equal rows stay together, so they leak nothing, and a weight acts like repeats.
+    A row and its copies become one row of their joint weight, so a weight acts like repeats.
     """
-    direction = np.random.default_rng(0).normal(size=sample.rows.shape[1])
-    keys = np.asarray(sample.rows @ direction)
-    keys = (keys / (np.abs(keys).max() or 1)).astype(np.float32)
-    _, first_rows, group_of = np.unique(keys, return_index=True, return_inverse=True)
-    n_groups, class_of = len(first_rows), sample.y[first_rows]
-    _, merged, merged_of = np.unique(group_of * sample.n_classes + sample.y, True, True)
-    weights = np.bincount(merged_of, sample.weights)
+    kept, weights = np.arange(len(sample.y)), sample.weights
+    if splitter.copies is not None:
+        _, kept, numbers = np.unique(splitter.copies * sample.n_classes + sample.y, True, True)
+        weights = np.bincount(numbers, weights)
+    order = np.argsort(splitter.keys[kept], kind="stable")
+    kept, weights = kept[order], weights[order]
+    splitter = splitter.take(kept)
 
-    def take(groups: np.ndarray, limit: int) -> Sample:
-        spread = groups[np.linspace(0, len(groups) - 1, min(limit, len(groups))).astype(np.intp)]
-        inside = np.isin(group_of[merged], spread)
-        return sample.take(merged[inside], weights[inside])
+    def take(rows: np.ndarray, limit: int) -> KernelRows:
+        rows = rows[np.argsort(splitter.y[rows], kind="stable")]
+        rows = rows[np.linspace(0, len(rows) - 1, min(limit, len(rows))).astype(np.intp)]
+        return sample.take(kept[rows], weights[rows])
 
-    folds, by_class = [], np.argsort(class_of, kind="stable")
-    if n_groups >= _TOO_FEW_ROWS:
-        for k in range(_N_FOLDS if n_groups < PILOT_ROWS else 2):
-            is_held = np.arange(n_groups) % _N_FOLDS == k
-            train, held = take(by_class[~is_held], PILOT_ROWS), take(by_class[is_held], _HELD_ROWS)
-            known = np.flatnonzero(np.isin(held.y, train.y))
-            if len(known):
-                folds.append((train, held.take(known, held.weights[known])))
-    return folds, n_groups
+    folds = []
+    splits = splitter.splits(_N_FOLDS, seed=0) if len(kept) >= _TOO_FEW_ROWS else []
+    for split in splits[-2:] if len(kept) >= PILOT_ROWS else splits:
+        train, held = take(split.train, PILOT_ROWS), take(split.held_out, _HELD_ROWS)
+        known = np.flatnonzero(np.isin(held.y, train.y))
+        if len(known):
+            folds.append((train, held.take(known, held.weights[known])))
+    return folds, len(kept)

@@ -1,13 +1,13 @@
 """Coordinate descent on a quadratic model of the loss plus the elastic net.
 
 It visits only the coefficients that are not zero or that the gradient pulls away from zero, and
-each costs one pass over its column. That suits wide data with few active features.
+each costs one pass over its feature. That suits wide data with few active features.
 """
 
 import numpy as np
 
-from polymargin.linear.lines import Lines, line_dot
 from polymargin.linear.penalty import Penalty
+from polymargin.linear.products import RowMatrix, row_dot
 from polymargin.linear.rows import LocalRows
 from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel, subkernel
@@ -28,8 +28,8 @@ def descend(
     """Return the model's minimiser, the gain there, and whether the descent has levelled off."""
     n_rows, n_classes = len(rows.y), W.shape[1]
     factors = np.empty((3, n_classes, n_rows))
-    for block, shard in zip(rows.blocks, rows.shards, strict=True):
-        for factor, part in zip(factors, shard.expansion[2:], strict=True):
+    for block, chunk in zip(rows.slices, rows.chunks, strict=True):
+        for factor, part in zip(factors, chunk.expansion[2:], strict=True):
             factor[:, block] = part.T
     chosen = (W != 0) | (np.abs(gradient) > penalty.l1_ratio)
     chosen[: penalty.n_intercepts] = False
@@ -42,9 +42,9 @@ def descend(
     gain, has_levelled = 0.0, False
     for done in range(0, _MAX_SWEEPS, per_call):
         gain, has_levelled = _sweeps(
-            rows.columns, factors, features, firsts, W, gradient, damping, float(penalty.l1_ratio),
-            penalty.n_intercepts > 0, accuracy, negligible, done, done + per_call, gain,
-            V, moments, changes,
+            rows.transpose, factors, features, firsts, W, gradient, damping,
+            float(penalty.l1_ratio), penalty.n_intercepts > 0, accuracy, negligible,
+            done, done + per_call, gain, V, moments, changes,
         )  # fmt: skip
         if has_levelled:
             break
@@ -52,9 +52,9 @@ def descend(
 
 
 @subkernel
-def _moments(columns: Lines, f: int, weights: np.ndarray) -> tuple[float, float]:
+def _moments(transpose: RowMatrix, f: int, weights: np.ndarray) -> tuple[float, float]:
     """Return the weighted sums of x_f and of its squares."""
-    values, indices, starts = columns
+    values, indices, starts = transpose
     start, stop = starts[f], starts[f + 1]
     if len(indices):
         first = second = 0.0
@@ -72,9 +72,11 @@ def _moments(columns: Lines, f: int, weights: np.ndarray) -> tuple[float, float]
 
 
 @subkernel
-def _add_product(columns: Lines, f: int, scale: float, factor: np.ndarray, out: np.ndarray) -> None:
+def _add_product(
+    transpose: RowMatrix, f: int, scale: float, factor: np.ndarray, out: np.ndarray
+) -> None:
     """Add scale x_f factor to `out`, entry by entry."""
-    values, indices, starts = columns
+    values, indices, starts = transpose
     start, stop = np.uintp(starts[f]), np.uintp(starts[f + 1])
     if len(indices):
         for k in range(start, stop):
@@ -86,7 +88,7 @@ def _add_product(columns: Lines, f: int, scale: float, factor: np.ndarray, out: 
 
 @kernel
 def _sweeps(
-    columns: Lines,
+    transpose: RowMatrix,
     factors: np.ndarray,
     features: np.ndarray,
     firsts: np.ndarray,
@@ -123,23 +125,23 @@ def _sweeps(
                 slopes[i] = before[i] = slope
             mass, shift = np.inf, 0.0  # the intercept's curvature, and its change in this visit
             if has_intercept:
-                mass = line_dot(columns, 0, curvatures) + damping[0, 0]
-                slope = gradient[0, j] + line_dot(columns, 0, slopes)
+                mass = row_dot(transpose, 0, curvatures) + damping[0, 0]
+                slope = gradient[0, j] + row_dot(transpose, 0, slopes)
                 shift = -(slope + damping[0, 0] * (V[0, j] - W[0, j])) / mass
                 swept += mass * shift * shift / 2
             for k in range(firsts[j], firsts[j + 1]):
                 f = features[k]
                 if sweep == 0:
-                    first, second = _moments(columns, f, curvatures)
+                    first, second = _moments(transpose, f, curvatures)
                     moments[k, 0], moments[k, 1] = first, max(second - first**2 / mass, 0.0)
                 old, curvature = V[f, j], moments[k, 1] + damping[f, 0] + (1 - l1)
-                slope = gradient[f, j] + line_dot(columns, f, slopes) + shift * moments[k, 0]
+                slope = gradient[f, j] + row_dot(transpose, f, slopes) + shift * moments[k, 0]
                 slope += damping[f, 0] * (old - W[f, j]) + (1 - l1) * old
                 target = old * curvature - slope
                 V[f, j] = (target - min(max(target, -l1), l1)) / curvature
                 step = V[f, j] - old
                 if step != 0:
-                    _add_product(columns, f, step, curvatures, slopes)
+                    _add_product(transpose, f, step, curvatures, slopes)
                     shift -= step * moments[k, 0] / mass
                     swept -= step * (slope + curvature * step / 2) + l1 * (abs(V[f, j]) - abs(old))
             V[0, j] += shift

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from polymargin.linear.lines import Lines, add_outer, line_times, lines_of, times
+from polymargin.linear.duality import dual_bound
 from polymargin.linear.newton import Iterate
 from polymargin.linear.penalty import Penalty, centred
+from polymargin.linear.products import RowMatrix, add_outer, as_row_matrix, row_times, times
 from polymargin.linear.projection import balancing_shift
 from polymargin.linear.rows import LocalRows
 from polymargin.losses import Loss
@@ -37,8 +38,8 @@ def ascent_steps(
     duals: np.ndarray,
     seed: int,
 ) -> Iterator[Iterate]:
-    """Yield after each few passes, with the duality gap. `duals` is updated in place."""
-    lines, box, weights = lines_of(rows.X), loss.dual_box(W.shape[1]), C * rows.weights
+    """Yield after each few passes, with an estimate of the gap. `duals` is updated in place."""
+    matrix, box, weights = as_row_matrix(rows.X), loss.dual_box(W.shape[1]), C * rows.weights
     first = penalty.n_intercepts
     # Visits are bound by memory, so they work on a padded copy in single precision. Its drift
     # enters the gap only as a square.
@@ -48,19 +49,24 @@ def ascent_steps(
         unpadded -= rows.X.T @ (weights[:, None] * duals).astype(rows.X.dtype)
     unpadded[:first] = W[:first]
     norms = (row_norms(rows.X, squared=True).astype(np.float64) - first).clip(0)
-    pace = first * (_INTERCEPT_SHARE * norms.mean() or 1.0)
-    steps = 1 / np.maximum(weights * (norms + pace), 1e-8)
+    intercept_rate = first * (_INTERCEPT_SHARE * norms.mean() or 1.0)
+    steps = 1 / np.maximum(weights * (norms + intercept_rate), 1e-8)
     gaps, rng = np.ones(len(weights)), np.random.default_rng(seed)
     rows_per_call = 1 + int(_PRODUCTS_PER_CALL * len(weights) / (rows.sizes[1] * W.shape[1] + 1))
-    problem = lines, box, loss.shift_invariant, rows.y, weights, steps, pace - first
+    problem = matrix, box, loss.shift_invariant, rows.y, weights, steps, intercept_rate - first
 
     def measure(k: int) -> float:
-        shard, block = rows.shards[k], rows.blocks[k]
-        scores = times(shard.X, W)
-        losses = loss.value(scores, shard.y)
-        scores += box.margins[shard.y]
+        chunk, block = rows.chunks[k], rows.slices[k]
+        scores = times(chunk.X, W)
+        losses = loss.value(scores, chunk.y)
+        scores += box.margins[chunk.y]
         gaps[block] = losses - np.einsum("ij,ij->i", duals[block], scores)
         return weights[block] @ losses
+
+    def bound() -> float:
+        for chunk, block in zip(rows.chunks, rows.slices, strict=True):
+            chunk.duals = weights[block, None] * duals[block]
+        return dual_bound(rows, loss, penalty, C)
 
     visits_per_row = _FIRST_VISITS
     while True:
@@ -72,28 +78,28 @@ def ascent_steps(
                 _visit(*problem, order[part], duals, working, moved)
             if first:
                 imbalance = weights @ duals
-                unpadded[0] -= pace * (imbalance - imbalance.mean())
+                unpadded[0] -= intercept_rate * (imbalance - imbalance.mean())
             active, n_visits = np.flatnonzero(moved), n_visits + len(order)
             if n_visits > visits_per_row * len(weights) or not len(active):
                 break
         visits_per_row = min(_MORE_VISITS * visits_per_row, _MOST_VISITS)
         W = centred(unpadded.astype(np.float64))
-        objective = sum(run_tasks(measure, range(len(rows.shards)), rows.threads))
+        objective = sum(run_tasks(measure, range(len(rows.chunks)), rows.threads))
         gap = weights @ gaps
         if first:  # the duals' imbalance costs the intercept's error, taken to be under a margin
             gap += loss.margin * np.abs(imbalance - imbalance.mean()).sum()
-        yield Iterate(W, objective + penalty.value(W), gap)
+        yield Iterate(W, objective + penalty.value(W), gap, bound)
 
 
 @kernel
 def _visit(
-    lines: Lines,
+    matrix: RowMatrix,
     box: DualBox,
     balanced: bool,
     y: np.ndarray,
     weights: np.ndarray,
     steps: np.ndarray,
-    extra_pace: float,
+    extra_rate: float,
     order: np.ndarray,
     duals: np.ndarray,
     W: np.ndarray,
@@ -104,7 +110,7 @@ def _visit(
     scores, change = np.empty((1, W.shape[1]), W.dtype), np.zeros(W.shape[1], W.dtype)
     point, scratch = np.empty(n_classes), np.empty(n_classes, np.intp)
     for i in order:
-        line_times(lines, i, W, scores, 0)
+        row_times(matrix, i, W, scores, 0)
         lower, upper = box.lower[y[i]], box.upper[y[i]]
         step, mean = steps[i], 0.0
         for j in range(n_classes):
@@ -115,6 +121,6 @@ def _visit(
         for j in range(n_classes):
             dual = min(max(point[j] - shift, lower[j]), upper[j])
             change[j], duals[i, j] = weights[i] * (duals[i, j] - dual), dual
-            W[0, j] += extra_pace * change[j]
+            W[0, j] += extra_rate * change[j]
             moved[i] |= change[j] != 0
-        add_outer(lines, i, change, W)
+        add_outer(matrix, i, change, W)

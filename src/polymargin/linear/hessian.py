@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from polymargin.linear.chunk import Chunk
 from polymargin.linear.penalty import Face, row_sums
-from polymargin.linear.rows import Rows
-from polymargin.linear.shard import Shard
+from polymargin.linear.rows import ChunkedRows
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
 _MAX_FULL_SIZE = 3000  # coefficients
 _CALL_COST = 1e6  # what a product costs beyond its arithmetic, in multiplications
-_MAX_BLOCK_CELLS = 2**20
+_MAX_BLOCK_ENTRIES = 2**20
 _SAMPLES_PER_FEATURE = 6
 _TIE_STIFFNESS = 1e3
 
@@ -39,7 +39,7 @@ class Hessian(ABC):
 
 
 def hessian_of(
-    rows: Rows,
+    rows: ChunkedRows,
     features: np.ndarray | None,
     shape: tuple[int, int],
     coupled: bool,
@@ -49,7 +49,7 @@ def hessian_of(
 ) -> Hessian:
     """Return the cheaper form of the Hessian on `features`, at the rows' current point."""
     n_features, n_classes = shape
-    n_values, n_diagonal, n_entries = rows.total(Shard.focus, features, thinning)
+    n_values, n_diagonal, n_entries = rows.total(Chunk.focus, features, thinning)
     size = n_features * n_classes
     n_terms = (n_entries - n_diagonal) / 2 if coupled else n_diagonal
     full_cost = n_terms * (n_features + 16) ** 2 + size**3 / 8
@@ -59,7 +59,9 @@ def hessian_of(
         hessian.n_products = int(0.8 * expected_products)  # so that products get another try
         return hessian
     # The blocks cost the cube of their size, and may cost about as much as the products.
-    n_heavy = min(np.cbrt(n_values * expected_products / 16), np.sqrt(_MAX_BLOCK_CELLS / n_classes))
+    n_heavy = min(
+        np.cbrt(n_values * expected_products / 16), np.sqrt(_MAX_BLOCK_ENTRIES / n_classes)
+    )
     takes_all = n_features < 1.5 * n_heavy
     return ImplicitHessian(rows, damping, n_features if takes_all else int(n_heavy) + 1)
 
@@ -68,10 +70,10 @@ class FullHessian(Hessian):
     """The whole matrix, ordered by class and then by feature."""
 
     def __init__(
-        self, rows: Rows, shape: tuple[int, int], coupled: bool, damping: np.ndarray
+        self, rows: ChunkedRows, shape: tuple[int, int], coupled: bool, damping: np.ndarray
     ) -> None:
         n_features, n_classes = shape
-        blocks, each = rows.total(Shard.pair_blocks, coupled), np.arange(n_classes)
+        blocks, each = rows.total(Chunk.pair_blocks, coupled), np.arange(n_classes)
         matrix = np.zeros((n_classes, n_features, n_classes, n_features))
         if coupled:  # a common shift changes nothing, so each row of blocks sums to zero
             first, second = np.triu_indices(n_classes, 1)
@@ -111,14 +113,14 @@ class ImplicitHessian(Hessian):
     others only their diagonal.
     """
 
-    def __init__(self, rows: Rows, damping: np.ndarray, n_heavy: int) -> None:
+    def __init__(self, rows: ChunkedRows, damping: np.ndarray, n_heavy: int) -> None:
         self.rows, self.damping, self.n_heavy = rows, damping, n_heavy
-        self.diagonal = rows.total(Shard.hessian_diagonal)
+        self.diagonal = rows.total(Chunk.hessian_diagonal)
         self.diagonal += damping
 
     def times(self, V: np.ndarray) -> np.ndarray:
         self.n_products += 1
-        product = self.rows.total(Shard.hessian_times, V)
+        product = self.rows.total(Chunk.hessian_times, V)
         product += self.damping * V
         return product
 
@@ -128,7 +130,7 @@ class ImplicitHessian(Hessian):
         loads[0] = np.inf  # the intercept, if there is one
         heavy = np.sort(np.argpartition(-loads, self.n_heavy - 1)[: self.n_heavy])
         n_samples = 256 + _SAMPLES_PER_FEATURE * len(heavy)
-        blocks = self.rows.total(Shard.class_blocks, heavy, n_samples / self.rows.sizes[0])
+        blocks = self.rows.total(Chunk.class_blocks, heavy, n_samples / self.rows.sizes[0])
         sampled, exact = np.einsum("jff->jf", blocks), self.diagonal[heavy].T
         # A rare feature can slip through the sample.
         sampled[:] = np.where(sampled < exact / 2, exact, sampled + self.damping[heavy].T)

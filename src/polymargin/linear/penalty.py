@@ -62,7 +62,7 @@ class Penalty:
             value += self.l1_ratio * (_norms(W) if self.grouped else np.abs(W)).sum()
         return float(value)
 
-    def pull(self, gradient: np.ndarray) -> np.ndarray:
+    def dual_norms(self, gradient: np.ndarray) -> np.ndarray:
         """Return, for each feature, the least l1 that holds it at zero against `gradient`."""
         if self.grouped:
             return _norms(centred(gradient))[:, 0]
@@ -83,18 +83,22 @@ class Penalty:
                 W[np.count_nonzero(W, axis=1) == 1] = 0
         return W / (1 + (1 - self.l1_ratio) * steps)
 
-    def residual_gap(self, W: np.ndarray, gradient: np.ndarray, reach: np.ndarray) -> float:
-        """Bound how far gradient . V + penalty(V) can fall as V leaves W.
+    def change(self, W: np.ndarray, V: np.ndarray) -> float:
+        """Return value(V) - value(W), without the rounding of either."""
+        W, V = W[self.n_intercepts :], V[self.n_intercepts :]
+        squares = (V - W) * (V + W)
+        if self.grouped:
+            norms = row_sums(squares) / (_norms(V) + _norms(W) + 1e-300)[:, 0]
+        else:
+            norms = np.abs(V) - np.abs(W)
+        return float((1 - self.l1_ratio) / 2 * squares.sum() + self.l1_ratio * norms.sum())
 
-        Each row may move by its own norm plus `reach`. That keeps the bound finite for the
-        intercept and for a pure L1 penalty, and free of the features' units.
-        """
-        radii = _norms(W) + reach
-        tiny = 1e-6 * radii / (1 + _norms(gradient))
-        slopes = _norms(W - self.prox(W - tiny * gradient, tiny)) / tiny
-        l2 = (1 - self.l1_ratio) * self._is_penalised(len(W))
-        moves = np.minimum(radii, slopes / l2.clip(1e-100))
-        return float((moves * (slopes - l2 * moves / 2)).sum())
+    def conjugate(self, gradient: np.ndarray) -> float:
+        """Return the maximum of gradient . W - value(W), for an `l1_ratio` below 1."""
+        l2 = 1 - self.l1_ratio
+        if self.l1_ratio:
+            gradient = (1 + l2) * self.prox(gradient, np.ones((len(gradient), 1)))
+        return float(np.vdot(gradient, gradient) / (2 * l2))
 
     def face(self, W: np.ndarray, caution: float = 0.0) -> Face:
         """Describe the penalty around W.

@@ -13,6 +13,7 @@ _MAX_CONJUGATE_STEPS = 250
 _MAX_ROUNDS = 10
 _GRADIENT_STEPS = 10
 _MAX_CORRECTIONS = 6
+_ROUNDING = 1e-14
 
 
 def conjugate_gradients(
@@ -76,13 +77,13 @@ class PenalisedModel:
             point = self._newton_step(self._gradient_steps(point), accuracy)
             if before - point.value <= accuracy * -point.value and (self.caution <= caution):
                 break
-        return point.V, -point.value
+        return point.V, abs(point.value)
 
     def _at(self, V: np.ndarray) -> _Point:
         step = V - self.W
         image = self.hessian.times(step) if step.any() else np.zeros_like(step)
         value = np.vdot(self.gradient + image / 2, step)
-        value += self.penalty.value(V) - self.penalty.value(self.W)
+        value += self.penalty.change(self.W, V)
         return _Point(V, self.gradient + image, float(value))
 
     def _gradient_steps(self, point: _Point) -> _Point:
@@ -114,7 +115,9 @@ class PenalisedModel:
                 break
             step = conjugate_gradients(self.hessian, face, point.gradient, accuracy)[0]
             point, has_crossed = self._stopping_at_zero(point.V, step)
-            best = min(best, point, key=lambda candidate: candidate.value)
+            # A gain below rounding is taken on trust: it still lowers the gradient, and so the gap.
+            doubt = 0.0 if has_crossed else _ROUNDING * self.penalty.value(point.V)
+            best = point if point.value < best.value + doubt else best
             if not has_crossed:
                 break
         self.caution = min(10 * self.caution, 1) if best is start else max(self.caution / 10, 1e-5)

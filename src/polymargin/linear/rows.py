@@ -8,35 +8,35 @@ from typing import Any
 import numpy as np
 
 from polymargin.features import Matrix
-from polymargin.linear.lines import Lines, lines_of, transposed
-from polymargin.linear.shard import Shard
+from polymargin.linear.chunk import Chunk
+from polymargin.linear.products import RowMatrix, as_row_matrix, transposed
 from polymargin.runtime.threads import run_tasks, slices
 
-_SHARD_SCORES = 2**17  # a shard's scores and their derivatives should stay near the cache
-_SHARD_VALUES = 2**20
-_VALUES_PER_FEATURE = 12  # with fewer, adding up the shards' results would be most of the work
+_CHUNK_SCORES = 2**17  # a chunk's scores and their derivatives should stay near the cache
+_CHUNK_VALUES = 2**20
+_VALUES_PER_FEATURE = 12  # with fewer, adding up the chunks' results would be most of the work
 
 
-class Rows(ABC):
-    """Shards, wherever they are kept. Smooth losses are minimised through `total` alone."""
+class ChunkedRows(ABC):
+    """Chunks, wherever they are kept. Smooth losses are minimised through `total` alone."""
 
     @abstractmethod
     def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Return the sum of `method(shard, *arguments)` over the shards, in a fixed order."""
+        """Return the sum of `method(chunk, *arguments)` over the chunks, in a fixed order."""
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """The number of rows, the number of stored values and the total weight."""
-        return self.total(Shard.sizes)
+        return self.total(Chunk.sizes)
 
     @cached_property
     def mean_squares(self) -> np.ndarray:
-        """Each column's weighted mean square, of shape (d, 1); 1 for a column of zeros."""
-        moments = self.total(Shard.second_moments) / self.sizes[2]
+        """Each feature's weighted mean square, of shape (d, 1); 1 for a feature of zeros."""
+        moments = self.total(Chunk.second_moments) / self.sizes[2]
         return np.where(moments > 0, moments, 1.0)
 
 
-class LocalRows(Rows):
+class LocalRows(ChunkedRows):
     """Rows in this process, which coordinate methods can also visit one at a time."""
 
     def __init__(
@@ -44,21 +44,21 @@ class LocalRows(Rows):
     ) -> None:
         self.X, self.y, self.weights, self.threads = X, y, weights, threads
         self.n_classes, (n_rows, n_features) = n_classes, X.shape
-        wanted = max(n_rows * n_classes / _SHARD_SCORES, min(X.size / _SHARD_VALUES, 8))
+        wanted = max(n_rows * n_classes / _CHUNK_SCORES, min(X.size / _CHUNK_VALUES, 8))
         affordable = X.size / (_VALUES_PER_FEATURE * n_features)
         # A power of two, so that threads get equal shares whatever their number.
         doublings = min(np.ceil(np.log2(wanted)), np.floor(np.log2(max(affordable, 1))))
-        self.blocks = slices(n_rows, -(-n_rows // 2 ** max(int(doublings), 0)))
-        self.shards = [
-            Shard(_view(X, rows), y[rows], weights[rows], n_classes) for rows in self.blocks
+        self.slices = slices(n_rows, -(-n_rows // 2 ** max(int(doublings), 0)))
+        self.chunks = [
+            Chunk(_view(X, rows), y[rows], weights[rows], n_classes) for rows in self.slices
         ]
 
     def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
         total = None
-        # A few shards for each thread at a time, so that few partial results are held.
-        for batch in slices(len(self.shards), 8 * self.threads):
+        # A few chunks for each thread at a time, so that few partial results are held.
+        for batch in slices(len(self.chunks), 8 * self.threads):
             for part in run_tasks(
-                lambda s: method(s, *arguments), self.shards[batch], self.threads
+                lambda s: method(s, *arguments), self.chunks[batch], self.threads
             ):
                 if total is None:
                     total = part
@@ -77,9 +77,9 @@ class LocalRows(Rows):
         return LocalRows(self.X[kept], y, weights, self.n_classes, self.threads)
 
     @cached_property
-    def columns(self) -> Lines:
+    def transpose(self) -> RowMatrix:
         """The rows of X'."""
-        return lines_of(transposed(self.X))
+        return as_row_matrix(transposed(self.X))
 
 
 def _view(X: Matrix, rows: slice) -> Matrix:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polymargin.linear.cooling import HOTTEST, cooling_steps
+from polymargin.linear.continuation import HOTTEST, continuation_steps
 from polymargin.linear.dual_ascent import ascent_steps
-from polymargin.linear.head_start import rough_ascent
 from polymargin.linear.newton import Iterate, Newton
 from polymargin.linear.penalty import Penalty, centred
-from polymargin.linear.rows import LocalRows, Rows
+from polymargin.linear.rows import ChunkedRows, LocalRows
+from polymargin.linear.stochastic import stochastic_start
 from polymargin.losses import Coherence, Loss
 
 _FEW_COEFFICIENTS = 1000  # up to here, Newton's method beats dual ascent
@@ -22,7 +22,7 @@ _TALL, _STRIDE = 24, 8  # with so many rows per coefficient, the first steps use
 
 
 class Solution(NamedTuple):
-    """Coefficients of shape (d, m), with the gap to the optimum relative to the objective."""
+    """Coefficients of shape (d, m), with the duality gap as a share of the objective."""
 
     W: np.ndarray
     objective: float
@@ -30,11 +30,16 @@ class Solution(NamedTuple):
     n_iter: int
 
 
+def _solution(iterate: Iterate, bound: float, n_iter: int) -> Solution:
+    gap = max(iterate.objective - bound, 0.0) / max(iterate.objective, 1e-300)
+    return Solution(iterate.W, iterate.objective, gap, n_iter)
+
+
 @dataclass
 class Solver:
     """Solves one problem, or several in turn that differ in C."""
 
-    rows: Rows
+    rows: ChunkedRows
     loss: Loss
     penalty: Penalty
     tol: float
@@ -44,15 +49,24 @@ class Solver:
     duals: np.ndarray | None = None  # of dual ascent, carried from one problem to the next
 
     def solve(self, C: float, W: np.ndarray) -> Solution:
-        """Start from W, and stop when the relative gap is at most `tol`."""
-        steps = islice(self._steps(C, W), self.max_iter)
-        for n_iter, (reached, objective, gap) in enumerate(steps, 1):
-            solution = Solution(reached, objective, gap / max(objective, 1e-300), n_iter)
+        """Start from W, and stop when the relative duality gap is at most `tol`."""
+        bound, is_bounded = 0.0, False
+        for n_iter, iterate in enumerate(islice(self._steps(C, W), self.max_iter), 1):
+            if is_bounded := iterate.estimate <= self.tol * iterate.objective:
+                bound = max(bound, iterate.bound())
+            solution = _solution(iterate, bound, n_iter)
             if self.report:
-                self.report(solution)
-            if solution.gap <= self.tol:
+                self.report(solution if is_bounded else _solution(iterate, iterate.bound(), n_iter))
+            if is_bounded and solution.gap <= self.tol:
                 break
-        return solution
+        return solution if is_bounded else _solution(iterate, max(bound, iterate.bound()), n_iter)
+
+    def approximate(self, C: float, W: np.ndarray) -> np.ndarray:
+        """Return a solution that seems to be within `tol`, and spare the proof."""
+        for iterate in islice(self._steps(C, W), self.max_iter):
+            if iterate.estimate <= self.tol * iterate.objective:
+                break
+        return iterate.W
 
     def _steps(self, C: float, W: np.ndarray) -> Iterator[Iterate]:
         rows, loss = self.rows, self.loss
@@ -63,8 +77,8 @@ class Solver:
             and loss.surrogate.temperature < HOTTEST / 4 * loss.margin
         )
         if loss.is_smooth and not is_cold:
-            W = self._head_start(C, W)
-            yield from Newton(rows, self.penalty, self.tol / 10).steps(loss, C, W)
+            W = self._rough_start(C, W)
+            yield from Newton(rows, self.penalty, self.tol).steps(loss, C, W)
             return
 
         gaps: list[float] = []
@@ -74,7 +88,7 @@ class Solver:
                 self.duals = np.zeros((len(rows.y), W.shape[1]))
             for iterate in ascent_steps(rows, loss, self.penalty, C, W, self.duals, self.seed):
                 yield iterate
-                gaps.append(iterate.gap / iterate.objective)
+                gaps.append(iterate.estimate / iterate.objective)
                 earlier, recent = gaps[:-_ROUNDS_TO_HALVE], gaps[-_ROUNDS_TO_HALVE:]
                 if earlier and not min(recent) < min(earlier) / 2:
                     break  # it has stalled, as it does on correlated or badly scaled features
@@ -82,9 +96,9 @@ class Solver:
                 W = iterate.W
         # At low temperatures few rows have curvature, which makes whole Hessians cheaper still.
         newton = Newton(rows, self.penalty, sweeps_from=_FEW_COEFFICIENTS)
-        yield from cooling_steps(newton, loss, C, W, self.tol, self.max_iter - len(gaps))
+        yield from continuation_steps(newton, loss, C, W, self.tol, self.max_iter - len(gaps))
 
-    def _head_start(self, C: float, W: np.ndarray) -> np.ndarray:
+    def _rough_start(self, C: float, W: np.ndarray) -> np.ndarray:
         """Replace a cold start on wide or tall data by a rough solution."""
         rows, penalty = self.rows, self.penalty
         if not isinstance(rows, LocalRows) or W.any():
@@ -92,6 +106,6 @@ class Solver:
         if len(rows.y) < _TALL * max(W.size, 400):
             if penalty.l1_ratio or len(W) < _WIDE:
                 return W
-            return rough_ascent(rows, self.loss, C, penalty.n_intercepts, self.seed)
+            return stochastic_start(rows, self.loss, C, penalty.n_intercepts, self.seed)
         rough = replace(self, rows=rows.sample(_STRIDE), tol=0.1, report=None)
-        return rough.solve(C / 4, W).W  # a smaller C, since fewer rows overfit more
+        return rough.approximate(C / 4, W)  # a smaller C, since fewer rows overfit more

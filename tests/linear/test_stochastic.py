@@ -5,8 +5,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from polymargin import LinearMarginClassifier
-from polymargin.linear.head_start import rough_ascent
 from polymargin.linear.rows import LocalRows
+from polymargin.linear.stochastic import stochastic_start
 from polymargin.losses import get_loss
 
 LOGIT = get_loss("logit")
@@ -27,13 +27,13 @@ def objective(X, y, W, intercept=0):
 def test_passes_over_nearly_orthogonal_rows_come_close_to_the_optimum(text, layout):
     X, y = text
     best = LogisticRegression(C=5, fit_intercept=False, tol=1e-8).fit(X, y).coef_.T
-    W = rough_ascent(LocalRows(layout(X), y, np.ones(len(y)), 4, 1), LOGIT, 5, 0, seed=0)
+    W = stochastic_start(LocalRows(layout(X), y, np.ones(len(y)), 4, 1), LOGIT, 5, 0, seed=0)
     assert objective(X, y, W) < 1.01 * objective(X, y, best)
 
 
 def test_passes_over_nearly_equal_rows_are_discarded(text):
     X, y = text[0].toarray() + 1, text[1]
-    assert not rough_ascent(LocalRows(X, y, np.ones(len(y)), 4, 1), LOGIT, 5, 0, seed=0).any()
+    assert not stochastic_start(LocalRows(X, y, np.ones(len(y)), 4, 1), LOGIT, 5, 0, seed=0).any()
 
 
 def test_newton_finishes_what_the_passes_start(text):

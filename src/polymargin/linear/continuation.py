@@ -1,8 +1,8 @@
-"""Hinge losses and cold coherence losses, approached through falling temperatures.
+"""Continuation in the temperature, for hinge losses and cold coherence losses.
 
-Newton's method cannot see a sharp bend until it has stepped over it. So it follows the minimisers
-of the coherence twin as the temperature falls, much as an interior-point method follows its
-central path. The twin's gradient is always a feasible dual of the hinge, which bounds the gap.
+Newton's method cannot see a corner until it has stepped over it. So it follows the minimisers of
+the coherence twin as the temperature falls, much as an interior-point method follows its central
+path. The twin's gradient is a dual point of the hinge, which bounds the gap.
 """
 
 from collections.abc import Iterator
@@ -10,8 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from polymargin.linear.chunk import Chunk
+from polymargin.linear.duality import dual_bound
 from polymargin.linear.newton import Iterate, Newton
-from polymargin.linear.shard import Shard
 from polymargin.losses import Hinge, Loss
 
 HOTTEST = 0.5  # as a share of the margin
@@ -27,27 +28,25 @@ class _Bracket:
 
     def __init__(self, newton: Newton, loss: Loss, C: float, W: np.ndarray) -> None:
         self.newton, self.hinge, self.C = newton, replace(loss, surrogate=Hinge(loss.margin)), C
-        self.reach = loss.margin / np.sqrt(newton.rows.mean_squares)
         self.W, self.ceiling, self.floor = W, np.inf, 0.0
 
     def measure(self, W: np.ndarray) -> tuple[float, float]:
         """Return the two parts of the gap: the slack, which cooling shrinks, and the residual."""
-        newton = self.newton
-        losses, slack = self.C * newton.rows.total(_losses_and_slack, self.hinge, self.C)
-        objective = losses + newton.penalty.value(W)
-        residual = newton.penalty.residual_gap(W, newton.gradient(), self.reach)
-        self.floor = max(self.floor, objective - slack - residual)
+        rows, penalty = self.newton.rows, self.newton.penalty
+        losses, slack = self.C * rows.total(_losses_and_slack, self.hinge, self.C)
+        objective, floor = losses + penalty.value(W), dual_bound(rows, self.hinge, penalty, self.C)
+        self.floor = max(self.floor, floor)
         if objective <= self.ceiling:
             self.W, self.ceiling = W, objective
-        return slack, residual
+        return slack, objective - slack - floor
 
-    def report(self, twin: Iterate, is_hinge: bool) -> Iterate:
+    def iterate(self, twin: Iterate, is_hinge: bool) -> Iterate:
         """Bound the gap. The hinge's optimum also lies below that of every coherence twin."""
         W, objective = (self.W, self.ceiling) if is_hinge else twin[:2]
-        return Iterate(W, objective, max(objective - self.floor, 0.0))
+        return Iterate(W, objective, objective - self.floor, lambda: self.floor)
 
 
-def cooling_steps(
+def continuation_steps(
     newton: Newton, loss: Loss, C: float, W: np.ndarray, tol: float, max_steps: int
 ) -> Iterator[Iterate]:
     """Yield after each Newton step. For a hinge loss, cool until the gap can fall below `tol`."""
@@ -62,7 +61,7 @@ def cooling_steps(
         is_target = is_cold_enough = temperature <= coldest
         is_lost = False
         for count, iterate in enumerate(newton.steps(loss.smoothed(temperature), C, W), 1):
-            W, gain, max_steps = iterate.W, iterate.gap, max_steps - 1
+            W, gain, max_steps = iterate.W, iterate.estimate, max_steps - 1
             newton.accuracy /= min(count, _PATIENCE) ** 2  # the slower it goes, the more care
             is_first = is_warm and count == 1
             # Measuring costs half a step, so it waits until it can decide something.
@@ -70,7 +69,7 @@ def cooling_steps(
                 slack, residual = bracket.measure(W)
             else:
                 residual = np.inf
-            yield iterate if is_target and not is_hinge else bracket.report(iterate, is_hinge)
+            yield iterate if is_target and not is_hinge else bracket.iterate(iterate, is_hinge)
 
             is_lost = is_first and temperature < hottest and gain > _LOST * slack
             is_cold_enough = is_target or (is_hinge and slack <= 0.7 * tol * bracket.ceiling)
@@ -89,9 +88,9 @@ def cooling_steps(
             W, previous, slack = newton.penalty.stopped_at_zero(W, ahead), W, slack / _COOLING
 
 
-def _losses_and_slack(shard: Shard, hinge: Loss, C: float) -> np.ndarray:
+def _losses_and_slack(chunk: Chunk, hinge: Loss, C: float) -> np.ndarray:
     """Return the weighted hinge loss, and its excess over the linear bound that the duals give."""
-    duals, margins = shard.expansion.gradient, hinge.dual_box(shard.scores.shape[1]).margins
-    losses = shard.weights @ hinge.value(shard.scores, shard.y)
-    bound = (np.vdot(duals, shard.scores) + np.vdot(duals, margins[shard.y])) / C
+    duals, margins = chunk.expansion.gradient, hinge.dual_box(chunk.scores.shape[1]).margins
+    losses = chunk.weights @ hinge.value(chunk.scores, chunk.y)
+    bound = (np.vdot(duals, chunk.scores) + np.vdot(duals, margins[chunk.y])) / C
     return np.array([losses, max(losses - bound, 0.0)])

@@ -1,12 +1,14 @@
-"""A block of training rows. Whatever its methods return can be added up across blocks."""
+"""A run of training rows. Whatever its methods return can be added up across chunks."""
 
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from polymargin.features import Matrix
-from polymargin.linear.lines import squared, times, transposed
+from polymargin.features.design import dense
 from polymargin.linear.penalty import row_sums
+from polymargin.linear.products import squared, times, transposed
 from polymargin.losses import Loss
 from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel
@@ -15,11 +17,7 @@ _NEGLIGIBLE = 1e-4  # of the mean curvature in the class that has least
 _FEW_SCORES = 2**13  # up to here, nothing is neglected
 
 
-def _dense(X: Matrix) -> np.ndarray:
-    return X if isinstance(X, np.ndarray) else X.toarray()
-
-
-def _columns_of(X: Matrix, features: np.ndarray) -> Matrix:
+def _features_of(X: Matrix, features: np.ndarray) -> Matrix:
     return X.take(features, axis=1) if isinstance(X, np.ndarray) else X[:, features]
 
 
@@ -30,7 +28,7 @@ def _thinned(traces: np.ndarray, stride: float) -> tuple[np.ndarray, np.ndarray]
     return kept, 1 / chances[kept, None]
 
 
-class Shard:
+class Chunk:
     """Rows of X with their labels and weights, and the loss's expansion at the current W.
 
     `move_to` sets the point for `gradient`; `focus` then sets the features for the other methods.
@@ -43,26 +41,33 @@ class Shard:
         self._derivatives = np.zeros((4, len(y), n_classes))
 
     @cached_property
-    def _columns(self) -> Matrix:
+    def transpose(self) -> Matrix:
         return transposed(self.X)
+
+    @cached_property
+    def by_class(self) -> sp.csc_array:
+        """The matrix that adds up the rows of each class."""
+        n_rows, n_classes = self.scores.shape
+        return sp.csc_array((np.ones(n_rows), self.y, np.arange(n_rows + 1)), (n_classes, n_rows))
 
     def sizes(self) -> np.ndarray:
         """Return the number of rows, the number of stored values and the total weight."""
         return np.array([len(self.y), self.X.size, self.weights.sum()])
 
     def second_moments(self) -> np.ndarray:
-        """Return each column's weighted sum of squares, of shape (d, 1)."""
+        """Return each feature's weighted sum of squares, of shape (d, 1)."""
         return (self.weights @ squared(self.X))[:, None]
 
     def move_to(self, W: np.ndarray, loss: Loss, C: float) -> float:
         """Return C times the weighted loss at W."""
         times(self.X, W, self.scores)
         self.expansion = loss.expand(self.scores, self.y, C * self.weights, self._derivatives)
+        self.duals = self.expansion.gradient
         return self.expansion.value
 
     def gradient(self) -> np.ndarray:
         """Return the gradient in W."""
-        return times(self._columns, self.expansion.gradient)
+        return times(self.transpose, self.expansion.gradient)
 
     def focus(self, features: np.ndarray | None, thinning: float = 0.0) -> np.ndarray:
         """Keep to some features; sample the rows with under `thinning` x the mean curvature.
@@ -83,20 +88,22 @@ class Shard:
                 X, curvatures = X[kept], boosts * curvatures[kept]
                 factors = boosts * diagonal, boosts * left, right
         counts = (curvatures > self._least).astype(np.float32) @ np.ones(curvatures.shape[1], "f4")
-        self._X = X if features is None else _columns_of(X, features)
-        self._X_columns = self._columns if self._X is self.X else transposed(self._X)
+        self._focused = X if features is None else _features_of(X, features)
+        self._focused_transpose = (
+            self.transpose if self._focused is self.X else transposed(self._focused)
+        )
         self._factors, self._curvatures = factors, curvatures
-        return np.array([self._X.size, counts.sum(dtype=float), counts @ counts])
+        return np.array([self._focused.size, counts.sum(dtype=float), counts @ counts])
 
     def hessian_times(self, V: np.ndarray) -> np.ndarray:
         """Return the Hessian in W times V."""
-        Z = times(self._X, V, self._products[: len(self._curvatures)])
+        Z = times(self._focused, V, self._products[: len(self._curvatures)])
         _apply_hessians(*self._factors, Z)
-        return times(self._X_columns, Z)
+        return times(self._focused_transpose, Z)
 
     def hessian_diagonal(self) -> np.ndarray:
         """Return the Hessian's diagonal, shaped like W."""
-        return times(squared(self._X_columns), self._curvatures)
+        return times(squared(self._focused_transpose), self._curvatures)
 
     def class_blocks(self, features: np.ndarray, samples_per_row: float) -> np.ndarray:
         """Estimate each class's own block of the Hessian on k features, as (m, k, k).
@@ -108,17 +115,21 @@ class Shard:
             return np.zeros((len(totals), len(features), len(features)))
         picks = np.zeros((len(totals), 1 + int(samples_per_row * len(self.y))), np.intp)
         _sample_evenly(self._curvatures, totals / picks.shape[1], picks)
-        X = self._X if len(features) == self._X.shape[1] else _columns_of(self._X, features)
-        samples = _dense(X[picks.ravel()]).reshape(*picks.shape, -1)
+        X = (
+            self._focused
+            if len(features) == self._focused.shape[1]
+            else _features_of(self._focused, features)
+        )
+        samples = dense(X[picks.ravel()]).reshape(*picks.shape, -1)
         return samples.mT @ samples * (totals / picks.shape[1])[:, None, None]
 
     def pair_blocks(self, coupled: bool) -> np.ndarray:
         """Return the Hessian's (d, d) blocks: those above the diagonal if `coupled`, else on it."""
-        n_classes, n_features = self.scores.shape[1], self._X.shape[1]
+        n_classes, n_features = self.scores.shape[1], self._focused.shape[1]
         n_blocks = n_classes * (n_classes - 1) // 2 if coupled else n_classes
         blocks = np.zeros((n_blocks, n_features, n_features))
         _, left, right = self._factors
-        X = np.ascontiguousarray(_dense(self._X), np.float64)
+        X = np.ascontiguousarray(dense(self._focused), np.float64)
         _fill_blocks(X, self._curvatures, left, right, self._least, coupled, blocks)
         return blocks
 

@@ -1,0 +1,1 @@
+"""Learning a design and its scaling from sums over the rows, wherever those are kept."""

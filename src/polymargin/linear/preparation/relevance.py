@@ -1,0 +1,63 @@
+"""Telling features that bear on the class from noise, by chi-square statistics.
+
+A feature's *signal* is by how much its statistic exceeds that of noise, as a multiple of it, after
+soft thresholding. The levels of a category are judged together.
+"""
+
+import numpy as np
+from scipy.special import chdtri
+
+from polymargin.linear.preparation.standardizing import Regressors
+from polymargin.linear.preparation.sums import Part, total
+
+_THRESHOLD = 2.0  # standard deviations of the statistic of noise
+
+
+class Relevance:
+    """Judges the regressors that vary, apart from those of blocks."""
+
+    def __init__(self, regressors: Regressors) -> None:
+        self._regressors, design = regressors, regressors.design
+        is_judged = regressors.varies.copy()
+        for block in regressors.blocks:
+            is_judged[block] = False
+        self.judged = judged = np.flatnonzero(is_judged)
+        features = np.searchsorted(design.starts, judged, side="right")
+        self._feature_of = np.unique(features, return_inverse=True)[1]
+        # With these shares, the indicators' statistics add up to Pearson's.
+        self._shares = 1 - np.where(design.is_indicator, regressors.means, 0)[judged]
+        self._n_contrasts = max(np.count_nonzero(regressors.class_weights) - 1, 1)
+
+    def of_means(self, power: int = 1) -> np.ndarray:
+        """Return the analysis-of-variance statistic of each regressor, or of its square."""
+        regressors, judged = self._regressors, self.judged
+        totals, variances = regressors.class_weights, regressors.variances[judged]
+        sums = total(regressors.ask, Part.class_sums, judged, regressors.means[judged], power)
+        present = totals > 0
+        means = sums[present] / totals[present, None] / variances ** (power / 2)
+        sizes = totals[present] ** 2 / regressors.class_counts[1, present]  # Kish's effective size
+        statistics = sizes @ (means - sizes @ means / sizes.sum()) ** 2
+        return statistics if power == 1 else statistics / (regressors.kurtoses[judged] - 1 + 1e-9)
+
+    def signals(self, statistics: np.ndarray) -> np.ndarray:
+        """Return the signal of each judged regressor's feature."""
+        sums, freedom = self._by_feature(statistics)
+        excess = sums / freedom - 1 - _THRESHOLD * np.sqrt(2 / freedom)
+        return np.maximum(excess, 0)[self._feature_of]
+
+    def shared_signal(self, statistics: np.ndarray) -> np.ndarray:
+        """Return the signal that even the weaker features show as a group, spread over levels."""
+        sums, freedom = self._by_feature(statistics)
+        ratios = np.sort(sums / chdtri(freedom, 0.75))
+        shared = max(float(ratios[(len(ratios) - 1) // 4]) - 2, 0)
+        return shared / np.bincount(self._feature_of)[self._feature_of]
+
+    def feature_means(self, values: np.ndarray) -> np.ndarray:
+        """Replace each judged regressor's value by the mean over its feature."""
+        feature_of = self._feature_of
+        return (np.bincount(feature_of, values) / np.bincount(feature_of))[feature_of]
+
+    def _by_feature(self, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each feature's statistic and degrees of freedom."""
+        sums = np.bincount(self._feature_of, self._shares * statistics)
+        return sums, self._n_contrasts * np.bincount(self._feature_of, self._shares)
