@@ -1,4 +1,4 @@
-"""Feature values as small codes: 0 is missing, then come the bins or the category levels."""
+"""Values as small whole numbers: bin 0 is for missing values, then come ranges or levels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from polymargin.boosting.summary import Summary
+from polymargin.boosting.quantiles import Summary
 from polymargin.features import Matrix
 from polymargin.runtime import simd
 from polymargin.runtime.jit import lean_kernel, subkernel
@@ -15,16 +15,16 @@ from polymargin.storage import check_array, check_indices, storable
 
 MISSING = 0
 MAX_BINS = 255
-BLOCK = simd.LONG_WIDTH  # rows whose codes lie side by side, a column at a time
+BLOCK = simd.LONG_WIDTH  # rows whose bins lie side by side, a feature at a time
 
 
 @storable
 @dataclass(frozen=True)
 class Bins:
-    """A value of column j has code 1 + the number of its edges that lie below the value.
+    """A value of feature j is in bin 1 + the number of its edges that lie below the value.
 
-    Those are `edges[starts[j] : starts[j + 1]]`. A column with `n_levels[j] > 0` holds category
-    positions instead, and its code is 1 + the position.
+    Those are `edges[starts[j] : starts[j + 1]]`. A feature with `n_levels[j] > 0` holds category
+    positions instead, and its bin is 1 + the position.
     """
 
     starts: np.ndarray
@@ -41,42 +41,56 @@ class Bins:
 
     @classmethod
     def of_summary(cls, summary: Summary, n_levels: np.ndarray, max_bins: int) -> Self:
-        """Place at most `max_bins` bins in each column of numbers."""
+        """Place at most `max_bins` bins in each feature of numbers."""
         return cls(*summary.edges(np.where(n_levels > 0, 0, max_bins)), n_levels.astype(np.int64))
 
     @cached_property
-    def n_codes(self) -> np.ndarray:
-        """The number of codes of each column, the one for missing values included."""
+    def n_bins(self) -> np.ndarray:
+        """The number of bins of each feature, the one for missing values included."""
         return np.where(self.n_levels > 0, self.n_levels + 1, np.diff(self.starts) + 2)
 
     @cached_property
     def dtype(self) -> type:
-        """The smallest type that holds every code."""
-        return np.uint8 if self.n_codes.max() <= 256 else np.uint16
+        """The smallest type that holds every bin."""
+        return np.uint8 if self.n_bins.max() <= 256 else np.uint16
 
     @cached_property
     def set_words(self) -> int:
-        """The number of 32-bit words in a set of category codes."""
+        """The number of 32-bit words in a set of category bins."""
         return int(self.n_levels.max()) // 32 + 1
 
-    def empty_blocks(self, n_rows: int, n_columns: int) -> np.ndarray:
-        """Allocate codes indexed by [row // BLOCK, column, row % BLOCK]."""
-        return np.zeros((-(-n_rows // BLOCK), n_columns, BLOCK), self.dtype)
+    @cached_property
+    def zero_bins(self) -> np.ndarray:
+        """The bin of the value 0 in each feature."""
+        n_negative = np.append(0, np.cumsum(self.edges < 0))
+        return 1 + np.diff(n_negative[self.starts])
 
-    def encode(self, X: Matrix, rows: slice, columns: np.ndarray, blocks: np.ndarray) -> None:
-        """Write the codes of `X[rows, columns]` to the first blocks of `blocks`."""
-        tables = columns, self.starts, self.edges, self.n_levels
+    def empty_blocks(self, n_rows: int, n_features: int) -> np.ndarray:
+        """Allocate bins indexed by [row // BLOCK, feature, row % BLOCK]."""
+        return np.zeros((-(-n_rows // BLOCK), n_features, BLOCK), self.dtype)
+
+    def encode(self, X: Matrix, rows: slice, features: np.ndarray, blocks: np.ndarray) -> None:
+        """Write the bins of `X[rows, features]` to the first blocks of `blocks`."""
+        tables = features, self.starts, self.edges, self.n_levels
         if isinstance(X, np.ndarray):
             _encode_dense(*_as_memory(X[rows]), *tables, blocks)
         else:
             slots = np.full(X.shape[1], -1, np.int32)
-            slots[columns] = np.arange(len(columns))
+            slots[features] = np.arange(len(features))
             row_starts = X.indptr[rows.start : rows.stop + 1]
             _encode_sparse(row_starts, X.indices, X.data, slots, *tables, blocks)
 
+    def encode_entries(
+        self, starts: np.ndarray, values: np.ndarray, features: np.ndarray
+    ) -> np.ndarray:
+        """Return the bins of `values[starts[k] : starts[k + 1]]`, numbers of `features[k]`."""
+        out = np.empty(len(values), np.uint8)
+        _encode_entries(starts, values, features, self.starts, self.edges, out)
+        return out
+
 
 def _as_memory(X: np.ndarray) -> tuple[np.ndarray, int, int, int]:
-    """Return read-only flat values, the number of rows, and the steps to the next row and column.
+    """Return read-only flat values, the number of rows, and the steps to the next row and feature.
 
     Numba would otherwise compile a kernel anew for each memory layout and flag.
     """
@@ -86,9 +100,9 @@ def _as_memory(X: np.ndarray) -> tuple[np.ndarray, int, int, int]:
         memory = X.reshape(-1)
         memory.flags.writeable = False
         return memory, len(X), X.shape[1], 1
-    row_step, column_step = (stride // X.itemsize for stride in X.strides)
-    span = (X.shape[0] - 1) * row_step + (X.shape[1] - 1) * column_step + 1
-    return as_strided(X, (span,), (X.itemsize,), writeable=False), len(X), row_step, column_step
+    row_step, feature_step = (stride // X.itemsize for stride in X.strides)
+    span = (X.shape[0] - 1) * row_step + (X.shape[1] - 1) * feature_step + 1
+    return as_strided(X, (span,), (X.itemsize,), writeable=False), len(X), row_step, feature_step
 
 
 @lean_kernel
@@ -96,21 +110,21 @@ def _encode_dense(
     memory: np.ndarray,
     n_rows: int,
     row_step: int,
-    column_step: int,
-    columns: np.ndarray,
+    feature_step: int,
+    features: np.ndarray,
     starts: np.ndarray,
     edges: np.ndarray,
     n_levels: np.ndarray,
     blocks: np.ndarray,
 ) -> None:
     for first in range(0, n_rows, BLOCK):
-        for slot in range(len(columns)):
-            j, codes = columns[slot], blocks[first // BLOCK, slot]
+        for slot in range(len(features)):
+            j, out = features[slot], blocks[first // BLOCK, slot]
             own_edges, n_own_levels = edges[starts[j] : starts[j + 1]], n_levels[j]
             pivots = _pivots(own_edges)
             for i in range(min(BLOCK, n_rows - first)):
-                value = np.float64(memory[np.uint64((first + i) * row_step + j * column_step)])
-                codes[i] = _code(value, own_edges, pivots, n_own_levels)
+                value = np.float64(memory[np.uint64((first + i) * row_step + j * feature_step)])
+                out[i] = _bin_of(value, own_edges, pivots, n_own_levels)
 
 
 @subkernel
@@ -123,7 +137,7 @@ def _pivots(edges: np.ndarray) -> Any:
 
 
 @subkernel
-def _code(value: float, edges: np.ndarray, pivots: Any, n_levels: int) -> int:
+def _bin_of(value: float, edges: np.ndarray, pivots: Any, n_levels: int) -> int:
     if n_levels:
         return int(value) + 1 if 0 <= value < n_levels else MISSING
     n_below = 0
@@ -136,12 +150,28 @@ def _code(value: float, edges: np.ndarray, pivots: Any, n_levels: int) -> int:
 
 
 @lean_kernel
+def _encode_entries(
+    entry_starts: np.ndarray,
+    values: np.ndarray,
+    features: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for k, j in enumerate(features):
+        own_edges = edges[starts[j] : starts[j + 1]]
+        pivots = _pivots(own_edges)
+        for entry in range(entry_starts[k], entry_starts[k + 1]):
+            out[entry] = _bin_of(np.float64(values[entry]), own_edges, pivots, np.int64(0))
+
+
+@lean_kernel
 def _encode_sparse(
     row_starts: np.ndarray,
     indices: np.ndarray,
     values: np.ndarray,
     slots: np.ndarray,
-    columns: np.ndarray,
+    features: np.ndarray,
     starts: np.ndarray,
     edges: np.ndarray,
     n_levels: np.ndarray,
@@ -150,10 +180,10 @@ def _encode_sparse(
     n_rows = len(row_starts) - 1
     for first in range(0, n_rows, BLOCK):
         block = blocks[first // BLOCK]
-        for slot in range(len(columns)):
-            j = columns[slot]
+        for slot in range(len(features)):
+            j = features[slot]
             own_edges = edges[starts[j] : starts[j + 1]]
-            zero = _code(0.0, own_edges, _pivots(own_edges), n_levels[j])
+            zero = _bin_of(0.0, own_edges, _pivots(own_edges), n_levels[j])
             for i in range(BLOCK):
                 block[slot, i] = zero
         for i in range(min(BLOCK, n_rows - first)):
@@ -161,4 +191,4 @@ def _encode_sparse(
                 j, value = indices[entry], np.float64(values[entry])
                 if slots[j] >= 0:
                     own_edges = edges[starts[j] : starts[j + 1]]
-                    block[slots[j], i] = _code(value, own_edges, _pivots(own_edges), n_levels[j])
+                    block[slots[j], i] = _bin_of(value, own_edges, _pivots(own_edges), n_levels[j])

@@ -15,7 +15,7 @@ NO_SET = -1
 class Branches(NamedTuple):
     """The splits of a tree of L leaves. They are its nodes 0..L-2, and leaf k is node L-1+k.
 
-    A row goes right if its feature is above `cuts`; or, where `sets` is not `NO_SET`, if the code
+    A row goes right if its feature is above `cuts`; or, where `sets` is not `NO_SET`, if the bin
     of its category is in that set of the forest's. Children come after their parents.
     """
 
@@ -46,10 +46,10 @@ def branches_of(forest: Forest) -> Iterator[Branches]:
         )
 
 
-def _cuts(bins: Bins, features: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return the greatest value that has each code."""
-    cuts = np.where(codes > 0, np.inf, -np.inf)
-    edges = bins.starts[features] + codes - 1
-    has_edge = (codes > 0) & (edges < bins.starts[features + 1])
+def _cuts(bins: Bins, features: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Return the greatest value that each threshold keeps on the left."""
+    cuts = np.where(thresholds > 0, np.inf, -np.inf)
+    edges = bins.starts[features] + thresholds - 1
+    has_edge = (thresholds > 0) & (edges < bins.starts[features + 1])
     cuts[has_edge] = bins.edges[edges[has_edge]]
-    return np.where(bins.n_levels[features] > 0, codes - 1, cuts)
+    return np.where(bins.n_levels[features] > 0, thresholds - 1, cuts)

@@ -7,15 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from polymargin.boosting.binning import BLOCK, Bins
-from polymargin.boosting.trees import (
-    IN_SET,
-    MAX_LEAVES,
-    NODE,
-    Trees,
-    add_predictions,
-    leaf_dtype,
-)
-from polymargin.boosting.walking import FEW_ROWS, link_nodes, walk
+from polymargin.boosting.prediction import FEW_ROWS, add_predictions, link_nodes, walk
+from polymargin.boosting.trees import IN_SET, MAX_LEAVES, NODE, Trees, leaf_dtype
 from polymargin.features import Matrix
 from polymargin.runtime.jit import lean_kernel
 from polymargin.runtime.threads import run_tasks, slices
@@ -61,10 +54,8 @@ class Forest:
         check_indices(nodes["parent"], "a node's parent", np.maximum(positions, 1))
         check_indices(nodes["feature"], "a node's feature", self.n_features)
         check_indices(nodes["rule"], "a node's rule", IN_SET + 1)
-        uses_set, n_codes = nodes["rule"] == IN_SET, self.bins.n_codes[nodes["feature"]]
-        check_indices(
-            nodes["threshold"], "a threshold", np.where(uses_set, len(self.sets), n_codes)
-        )
+        uses_set, n_bins = nodes["rule"] == IN_SET, self.bins.n_bins[nodes["feature"]]
+        check_indices(nodes["threshold"], "a threshold", np.where(uses_set, len(self.sets), n_bins))
         if not self.bins.n_levels[nodes["feature"][uses_set]].all():
             raise ValueError("a column of numbers is split as categories")
 
@@ -86,7 +77,7 @@ class Forest:
 
     @property
     def gains(self) -> np.ndarray:
-        """The fall in training loss that the splits on each feature promised."""
+        """The gain of the splits on each feature, beyond what chance would give."""
         return np.bincount(self.nodes["feature"], self.nodes["gain"], self.n_features)
 
     def scores(self, X: Matrix, threads: int) -> np.ndarray:
@@ -117,7 +108,7 @@ class Forest:
 
     @cached_property
     def _used(self) -> tuple[np.ndarray, Trees]:
-        """The columns that the trees look at, and the trees in terms of those alone."""
+        """The features that the trees look at, and the trees in terms of those alone."""
         is_used = np.bincount(self.nodes["feature"], minlength=self.n_features) > 0
         return np.flatnonzero(is_used), self.trees.with_features(is_used.cumsum() - 1)
 
@@ -138,9 +129,9 @@ class Forest:
         return max(n_rows // BLOCK, 1) * BLOCK
 
     def _start(self, X: Matrix, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        columns, n_rows = self._used[0], rows.stop - rows.start
-        blocks = self.bins.empty_blocks(n_rows, len(columns))
-        self.bins.encode(X, rows, columns, blocks)
+        features, n_rows = self._used[0], rows.stop - rows.start
+        blocks = self.bins.empty_blocks(n_rows, len(features))
+        self.bins.encode(X, rows, features, blocks)
         return blocks, self.baseline[None].repeat(n_rows, axis=0)
 
     def _add(self, starts: np.ndarray, blocks: np.ndarray, sums: np.ndarray) -> None:

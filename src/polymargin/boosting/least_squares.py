@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polymargin.boosting.binned import BinnedMatrix, FeatureKinds, Pool
 from polymargin.boosting.binning import BLOCK, Bins
-from polymargin.boosting.codes import Codes
-from polymargin.boosting.grower import Grower, Job, Table
-from polymargin.boosting.growth import Columns, Rules
-from polymargin.boosting.sample import Derivatives
-from polymargin.boosting.settings import default_bins
-from polymargin.boosting.summary import Summary, sample_size
-from polymargin.boosting.trees import Trees, find_leaves, leaf_dtype
-from polymargin.features import Matrix
+from polymargin.boosting.constants import CONSTANTS
+from polymargin.boosting.frontier import Rules
+from polymargin.boosting.gradients import Derivatives
+from polymargin.boosting.growing import Grower, Job
+from polymargin.boosting.prediction import find_leaves
+from polymargin.boosting.rows import Rows
+from polymargin.boosting.settings import chance_level, default_bins
+from polymargin.boosting.trees import Trees, leaf_dtype
 from polymargin.limits import MAX_GREEDY_CELLS, check_limit
 from polymargin.runtime.jit import lean_kernel
 
@@ -30,37 +31,35 @@ class Fitted(NamedTuple):
 
 
 class LeastSquaresTrees:
-    """Grows greedy, best-first trees on all rows and columns of one table."""
+    """Grows greedy, best-first trees on all rows and features of one table."""
 
     def __init__(
         self,
-        X: Matrix,
-        y: np.ndarray,
-        weights: np.ndarray,
+        rows: Rows,
         n_levels: np.ndarray,
         *,
         max_leaves: int,
         min_samples_leaf: int,
         max_bins: int | None,
         seed: int,
-        threads: int,
     ) -> None:
-        self.y, self.weights, self.threads, self._key = y, weights / weights.mean(), threads, seed
-        summary = Summary.of_rows(X, y, weights, sample_size(X.shape[1]), seed, threads)
-        self.bins = Bins.of_summary(summary, n_levels, max_bins or default_bins(*X.shape))
-        self._usable = summary.varying_columns()
+        self.y, self.weights, self.threads, self._key = rows.y, rows.weights, rows.threads, seed
+        n_rows, summary = len(rows.y), rows.summarise(seed)
+        self.bins = Bins.of_summary(summary, n_levels, max_bins or default_bins(n_rows))
+        usable = FeatureKinds.of(summary, n_levels, CONSTANTS.sparse_share)
+        self._pool = Pool.of(self.bins, usable.joined(), np.ones(len(usable.dense)))
         check_limit(
-            len(y) * len(self._usable),
+            n_rows * len(self._pool.features),
             MAX_GREEDY_CELLS,
             "cells in X",
             "These algorithms search every column at every split; MarginBoostClassifier does not.",
         )
-        self._codes = Codes.of(X, self.bins, self._usable, threads)
-        self.most_leaves = min(int(max_leaves), len(y))
-        self._rules = Rules(int(max_leaves), len(self._usable), int(min_samples_leaf))
-        columns = Columns.of(self.bins, self._usable)
-        self._table = Table.with_entries(self._codes.by_row, len(y), columns)
-        self._grower = Grower(self.bins, len(y))
+        sizes = len(usable.dense), len(usable.sparse)
+        binned = BinnedMatrix(rows.X, self.bins, usable, sizes, rows.threads)
+        self._pool_bins = binned.select(self._pool)
+        self.most_leaves = min(int(max_leaves), n_rows)
+        self._rules = Rules(int(max_leaves), int(min_samples_leaf))
+        self._grower = Grower(self.bins, n_rows)
 
     def fit(self, pulls: np.ndarray, masses: np.ndarray) -> Fitted:
         """Fit tree t to the responses `pulls[i, t] / masses[i, t]`, which are vectors.
@@ -72,22 +71,24 @@ class LeastSquaresTrees:
         sums = np.zeros((len(trees.nodes), n_outputs + 2))
         leaves = np.empty((n_rows, n_trees), np.uint32)
         found = np.empty((n_trees, BLOCK), leaf_dtype(self._rules.max_leaves))
-        _sum_by_leaf(trees, self._codes.blocks, pulls, masses, self.weights, found, leaves, sums)
+        _sum_by_leaf(trees, self._pool_bins.blocks, pulls, masses, self.weights, found, leaves, sums)
         means = sums[:, 2:] / (sums[:, 1:2] + 1e-300)
-        return Fitted(trees.with_features(self._usable), means, sums[:, 0], leaves)
+        return Fitted(trees.with_features(self._pool.features), means, sums[:, 0], leaves)
 
     def _jobs(self, pulls: np.ndarray, masses: np.ndarray) -> list[Job]:
         n_rows, n_trees, n_outputs = pulls.shape
-        gradients, curvatures = np.empty((2, n_trees, n_rows, n_outputs), np.float32)
-        singles = Derivatives(gradients, curvatures, np.empty((n_trees, n_rows), np.float32))
+        gradients, hessians = np.empty((2, n_trees, n_rows, n_outputs), np.float32)
+        singles = Derivatives(gradients, hessians, np.empty((n_trees, n_rows), np.float32))
         scales = 1 / (np.einsum("i,it->t", self.weights, masses) + 1e-300)
         _to_single_precision(pulls, masses, self.weights, scales, singles)
         # As in Friedman's weight trimming, but unbiased: light rows are sampled for split search.
         share = (n_rows > _EXACT_ROWS) / max(n_rows / 2, _EXACT_ROWS)
-        cutoffs = (share * singles.importances.sum(axis=1)).tolist()
+        cutoffs = (share * singles.magnitudes.sum(axis=1)).tolist()
         self._key += n_trees
+        rules = self._rules._replace(chance_level=chance_level(n_outputs, CONSTANTS))
+        by_row = self._pool_bins.by_row
         return [
-            Job(self._table, Derivatives(*rows), cutoff, self._key + t, self._rules)
+            Job(self._pool, by_row, Derivatives(*rows), cutoff, self._key + t, rules)
             for t, (cutoff, *rows) in enumerate(zip(cutoffs, *singles, strict=True))
         ]
 
@@ -103,9 +104,9 @@ def _to_single_precision(
             for i in range(n_rows):
                 factor = weights[i] * scales[t]
                 out.gradients[t, i, k] = factor * pulls[i, t, k]
-                out.curvatures[t, i, k] = factor * masses[i, t]
+                out.hessians[t, i, k] = factor * masses[i, t]
         for i in range(n_rows):
-            out.importances[t, i] = out.curvatures[t, i, 0] * (weights[i] > _LEAST_SAY)
+            out.magnitudes[t, i] = out.hessians[t, i, 0] * (weights[i] > _LEAST_SAY)
 
 
 @lean_kernel

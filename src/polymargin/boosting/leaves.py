@@ -1,43 +1,13 @@
-"""Kernels for the passes over all rows: storing derivatives, summing them by leaf, taking steps."""
+"""Leaf values: summing the exact derivatives of all rows by leaf, and taking a step from them."""
 
 import numpy as np
 
 from polymargin.boosting.binning import BLOCK
-from polymargin.boosting.sample import Derivatives
-from polymargin.boosting.trees import Trees, add_leaf_values, find_leaves
+from polymargin.boosting.gradients import Derivatives
+from polymargin.boosting.prediction import add_leaf_values, find_leaves
+from polymargin.boosting.trees import Trees
 from polymargin.runtime import simd
 from polymargin.runtime.jit import lean_kernel
-
-
-@lean_kernel
-def store_derivatives(
-    gradient: np.ndarray,
-    curvature: np.ndarray,
-    floor: float,
-    weights: np.ndarray,
-    first: int,
-    out: Derivatives,
-) -> float:
-    """Weigh a block of derivatives into `out` from row `first`; return their total importance.
-
-    Curvatures are raised to `floor` x |gradient|. A badly wrong row has a full gradient and almost
-    no curvature, so that plain Newton steps would overshoot wherever labels are noisy.
-    A row's importance is half the sum of its gradient's sizes: 1 - w_c for the C-loss.
-    """
-    n_classes, importance = gradient.shape[1], 0.0
-    for i in range(len(gradient)):
-        row, sizes = first + i, simd.filled(gradient, 0)
-        for j in range(0, n_classes, simd.WIDTH):
-            slopes = simd.load_some(gradient, (i, j), n_classes - j, 0) * weights[row]
-            bends = simd.load_some(curvature, (i, j), n_classes - j, 0) * weights[row]
-            size = simd.maximum(slopes, slopes * -1)
-            bends = simd.maximum(bends, size * floor)
-            simd.store_some(out.gradients, (row, j), n_classes - j, slopes)
-            simd.store_some(out.curvatures, (row, j), n_classes - j, bends)
-            sizes += size
-        out.importances[row] = simd.total(sizes) / 2
-        importance += out.importances[row]
-    return importance
 
 
 @lean_kernel
@@ -51,11 +21,11 @@ def sum_by_leaf(
     leaves: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Record `leaves[block, tree, i]`, and add up `sums[node, gradient or curvature, class]`.
+    """Record `leaves[block, tree, i]`, and add up `sums[node, gradient or hessian, class]`.
 
-    The place after the last class's curvature collects the rows' weights.
+    The place after the last class's hessian collects the rows' weights.
     """
-    gradients, curvatures = derivatives.gradients, derivatives.curvatures
+    gradients, hessians = derivatives.gradients, derivatives.hessians
     n_classes = gradients.shape[1]
     for b in range(first_block, stop_block):
         n_trees = len(trees.starts) - 1
@@ -65,14 +35,14 @@ def sum_by_leaf(
             row = b * BLOCK + i
             for j in range(0, n_classes + 1, simd.WIDTH):
                 place, count = (row, min(j, n_classes - 1)), n_classes - j
-                slopes = simd.load_some(gradients, place, count, 0)
-                bends = simd.with_lane(
-                    simd.load_some(curvatures, place, count, 0), count, weights[row]
+                gradient = simd.load_some(gradients, place, count, 0)
+                hessian = simd.with_lane(
+                    simd.load_some(hessians, place, count, 0), count, weights[row]
                 )
                 for t in range(n_trees):
                     node = trees.starts[t] + leaves[b, t, i]
-                    simd.store(sums, (node, 0, j), simd.load(sums, (node, 0, j)) + slopes)
-                    simd.store(sums, (node, 1, j), simd.load(sums, (node, 1, j)) + bends)
+                    simd.store(sums, (node, 0, j), simd.load(sums, (node, 0, j)) + gradient)
+                    simd.store(sums, (node, 1, j), simd.load(sums, (node, 1, j)) + hessian)
 
 
 @lean_kernel

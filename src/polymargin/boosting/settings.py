@@ -1,38 +1,36 @@
 """The booster's settings, and the defaults that follow from the shape of the data."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
-from polymargin.boosting.codes import WINDOW
-from polymargin.boosting.growth import Rules
+from polymargin.boosting.binning import MAX_BINS
+from polymargin.boosting.constants import CONSTANTS, Constants
+from polymargin.boosting.frontier import Rules
+from polymargin.boosting.sketching import N_GROUPS
 
 _MOST_LEAF_VALUES = 2**28  # a default model stays below 1 GiB, however many classes it has
+_MOST_SPARSE_POOL = 512  # a pool's features take two bytes a row each
 
 
 class Shape(NamedTuple):
-    """All that the defaults know of the training data."""
+    """All that the defaults know of the training data. Constant features are not counted."""
 
     n_rows: int
-    n_features: int
+    n_dense: int
+    n_sparse: int
     n_classes: int
-    n_filled: int
-
-    @property
-    def is_mostly_zero(self) -> bool:
-        """Whether codes for the whole table would take much more memory than its sparse form.
-
-        This depends on the values, not on how they are stored, and so does the model.
-        """
-        return self.n_filled < 0.1 * self.n_rows * self.n_features
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Most fields are the estimator's parameters of the same name."""
+    """The first twelve fields are the estimator's parameters of the same name."""
 
     n_estimators: int
     learning_rate: float
@@ -44,23 +42,103 @@ class Settings:
     max_bins: int
     max_samples: int
     rows_per_threshold: float
-    pool_size: int  # the columns from which one round's candidates are drawn
     validation_fraction: float
-    kept_share: float  # of the best number of rounds, when the held-out rows join the training
-    tol: float = 0.02
-    wave_share: float = 0.35
+    tol: float
+    fewest_features: int  # a leaf searches fewer than `max_features` if few features matter
+    pool_sizes: tuple[int, int]  # the dense and the sparse features of one round
+    cheap_rounds: float  # beyond so many, going on takes more than `tol`
+    constants: Constants
 
-    def rules(self, scale: float) -> Rules:
+    def rules(self, scale: float, n_classes: int) -> Rules:
         """Return the rules of growth for a loss whose scores have the unit `scale`."""
+        constants = self.constants
         return Rules(
             max_leaves=int(self.max_leaf_nodes),
-            n_candidates=int(self.max_features),
             min_samples_leaf=int(self.min_samples_leaf),
             ridge=self.l2_regularization / scale,
-            wave_share=self.wave_share,
+            wave_share=constants.wave_share,
+            young_leaves=int(constants.young_share * self.max_leaf_nodes),
             rows_per_threshold=float(self.rows_per_threshold),
-            category_penalty=4.0,
+            most_thresholds=constants.most_thresholds if self.rows_per_threshold else MAX_BINS,
+            narrowed_rows=constants.narrowed_rows,
+            sharp_jump=constants.sharp_jump if self.rows_per_threshold else math.inf,
+            category_penalty=constants.category_penalty,
+            chance_level=chance_level(n_classes, constants),
         )
+
+
+@cache
+def chance_level(n_classes: int, constants: Constants) -> float:
+    """Return the multiple of `gain_by_chance` that one split of pure noise seldom passes.
+
+    Such a gain is chi-squared. A row's gradients sum to zero, which costs one degree of freedom.
+    """
+    n_groups = min(n_classes, N_GROUPS)
+    freedom = max(n_groups - 1, 1)
+    return float(n_groups / freedom * chdtri(freedom, constants.significance))
+
+
+def held_out_share(n_rows: int) -> float:
+    """Return the share of the rows that early stopping holds out by default."""
+    return min(10 / math.sqrt(n_rows), 0.25)
+
+
+def default_bins(n_rows: int) -> int:
+    """Return the most bins that a feature gets by default."""
+    return int(_clip(n_rows / 8, 32, MAX_BINS))
+
+
+def choose_settings(
+    shape: Shape, chosen: Mapping[str, Any], constants: Constants = CONSTANTS
+) -> Settings:
+    """Fill in the settings that are not `chosen`, or are chosen as None."""
+    # As Python numbers, since sums with NumPy's small integers overflow.
+    given = {name: np.asarray(value).item() for name, value in chosen.items() if value is not None}
+    settings = replace(_defaults(shape, constants), **given)
+    if "max_features" in given:
+        amount = given["max_features"]
+        count = _count(amount, shape.n_dense or shape.n_sparse)
+        n_sparse = min(_count(amount, shape.n_sparse), _MOST_SPARSE_POOL)
+        sizes = _dense_pool(count, shape), n_sparse
+        settings = replace(settings, max_features=count, fewest_features=count, pool_sizes=sizes)
+    if "n_estimators" in given or "tol" in given:
+        settings = replace(settings, cheap_rounds=math.inf)
+    return replace(settings, max_samples=_count(settings.max_samples, shape.n_rows))
+
+
+def _defaults(shape: Shape, constants: Constants) -> Settings:
+    n_rows, n_dense, n_sparse, n_classes = shape
+    root = math.sqrt(n_rows)
+    # 0 at 300 rows and 1 at 300,000. More rows afford greedier trees and much longer steps.
+    plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
+    # Near 1 for a bag of words. Words add up their evidence, which suits small, lightly held trees.
+    wordiness = n_sparse / (n_sparse + 1000 * (n_dense + 0.1))
+    n_leaves = int(_clip(_clip(0.6 * root, 8, 256) / 3**wordiness, 8, 256))
+    max_features = min(max(4, round((2.2 + 0.4 * plenty) * math.sqrt(n_dense))), n_dense)
+    sparse_pool = min(n_sparse, constants.sparse_pool)
+    return Settings(
+        n_estimators=int(min(500, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
+        learning_rate=(0.45 + 1.15 * plenty**4) * (1 - 1 / n_classes),
+        trees_per_round=4,
+        max_leaf_nodes=n_leaves,
+        min_samples_leaf=1,
+        l2_regularization=0.5 / 10**wordiness,
+        max_features=max_features or sparse_pool,
+        max_bins=default_bins(n_rows),
+        max_samples=int(max(45 * root, n_rows / 10)),
+        rows_per_threshold=400.0,
+        validation_fraction=held_out_share(n_rows),
+        tol=0.02,
+        fewest_features=4,
+        pool_sizes=(_dense_pool(max_features, shape), sparse_pool),
+        cheap_rounds=max(3e6 * n_classes / n_rows, 8 * n_classes + 8),
+        constants=constants,
+    )
+
+
+def _dense_pool(max_features: int, shape: Shape) -> int:
+    """Return enough features for the leaves to differ, and few enough to stay in the cache."""
+    return min(shape.n_dense, max(4 * max_features, 128))
 
 
 def _clip(value: float, low: float, high: float) -> float:
@@ -69,67 +147,5 @@ def _clip(value: float, low: float, high: float) -> float:
 
 def _count(amount: float, whole: int) -> int:
     """Read an integer as a count, and a float as a share of the `whole`."""
-    return min(
-        whole, max(1, int(amount) if isinstance(amount, Integral) else round(amount * whole))
-    )
-
-
-def default_bins(n_rows: int, n_features: int) -> int:
-    """Return the most bins worth their cost in a column of a dense table."""
-    return int(_clip(n_rows / 8, 32, 255 if n_features <= 100 else 32))
-
-
-def held_out_share(n_rows: int) -> float:
-    """Return the share of the rows that early stopping holds out by default."""
-    return min(10 / math.sqrt(n_rows), 0.25)
-
-
-def _defaults(shape: Shape) -> Settings:
-    n_rows, n_features, n_classes, _ = shape
-    root = math.sqrt(n_rows)
-    # 0 at 300 rows and 1 at 300,000. More rows afford greedier trees and much longer steps.
-    plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
-    n_leaves = int(_clip(0.6 * root, 8, 256))
-    # On very many rows the loss keeps creeping down long after the wait stops being worth it.
-    n_rounds = min(max(4e6 * n_classes / n_rows, 10 * n_classes + 10), 500)
-    dense = Settings(
-        n_estimators=int(min(n_rounds, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
-        learning_rate=(0.45 + 1.15 * plenty**4) * (1 - 1 / n_classes),
-        trees_per_round=4,
-        max_leaf_nodes=n_leaves,
-        min_samples_leaf=1,
-        l2_regularization=0.5,
-        max_features=max(4, round((2.2 + 0.4 * plenty) * math.sqrt(n_features))),
-        max_bins=default_bins(n_rows, n_features),
-        max_samples=int(max(45 * root, n_rows / 10)),
-        rows_per_threshold=400.0,
-        pool_size=0,
-        validation_fraction=held_out_share(n_rows),
-        kept_share=0.0 if n_rows < 3000 else 1.0,  # with few rows, a fresh start on all is cheap
-    )
-    if not shape.is_mostly_zero:
-        return dense
-    # Rare words add up their evidence, which suits many small trees with light leaves.
-    return replace(
-        dense,
-        max_leaf_nodes=max(8, n_leaves // 3),
-        l2_regularization=0.05,
-        max_features=128,
-        max_bins=8,
-    )
-
-
-def choose_settings(shape: Shape, **chosen: Any) -> Settings:
-    """Fill in the settings that are not `chosen`, or are chosen as None."""
-    # As Python numbers, since sums with NumPy's small integers overflow.
-    given = {name: np.asarray(value).item() for name, value in chosen.items() if value is not None}
-    settings = replace(_defaults(shape), **given)
-    max_features = _count(settings.max_features, shape.n_features)
-    if shape.is_mostly_zero:  # every leaf searches the whole pool
-        pool_size = max_features = min(max_features, WINDOW)
-    else:
-        pool_size = min(shape.n_features, max(4 * max_features, 100))
-    max_samples = _count(settings.max_samples, shape.n_rows)
-    return replace(
-        settings, max_features=max_features, max_samples=max_samples, pool_size=pool_size
-    )
+    count = int(amount) if isinstance(amount, Integral) else round(amount * whole)
+    return min(max(count, 1), whole)

@@ -1,184 +1,144 @@
-"""Finding a leaf's best split in its histograms."""
+"""Finding a leaf's split candidate in its histograms."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from polymargin.boosting.binning import MISSING
-from polymargin.boosting.cells import COUNT, N_GROUPS, decrease, derivatives
-from polymargin.boosting.growth import TIE, Columns, Growth, Rules
+from polymargin.boosting.binned import Pool
+from polymargin.boosting.categories import MOST_RANKS, Ranking, rank_levels, write_set
+from polymargin.boosting.frontier import TIE, Frontier, Rules
+from polymargin.boosting.histograms import (
+    WHOLE,
+    Histograms,
+    add_zeros,
+    count_thresholds,
+    last_bin_at,
+)
 from polymargin.boosting.randomness import uniform
+from polymargin.boosting.sketching import COUNT, gain_by_chance, ridge_for, split_gain, split_score
 from polymargin.boosting.trees import ABOVE, ABOVE_OR_MISSING, IN_SET
 from polymargin.runtime import simd
 from polymargin.runtime.jit import subkernel
 
-_N_RANKS = 32  # category levels are merged into this many ordered bins
 _CLEAR_GAIN = np.float32(1 + 1e-6)  # rounding must not pass for a gain
 
 
 class Scratch(NamedTuple):
-    """Room for searching one leaf at a time. Histograms are all zero between uses."""
+    """Room for searching one leaf at a time."""
 
-    histograms: np.ndarray
-    offsets: np.ndarray
-    ranked: np.ndarray  # the histogram of a category column's ranks
-    levels: np.ndarray
-    ranks: np.ndarray
+    histograms: Histograms
+    ranking: Ranking
 
     @classmethod
-    def allocate(cls, n_codes: np.ndarray, n_candidates: int) -> Self:
-        """Make room for any `n_candidates` of the columns that have `n_codes`."""
-        largest = np.sort(n_codes)[-n_candidates:]
-        return cls(
-            simd.aligned_zeros((int(largest.sum()), simd.WIDTH)),
-            np.zeros(n_candidates, np.uint32),
-            simd.aligned_zeros((_N_RANKS + 1, simd.WIDTH)),
-            np.zeros(largest[-1], np.uint32),
-            np.zeros(largest[-1], np.float32),
-        )
+    def allocate(cls, n_bins: np.ndarray, n_features: int) -> Self:
+        """Make room for any `n_features` of the features that have `n_bins`."""
+        return cls(Histograms.allocate(n_bins, n_features), Ranking.allocate(n_bins.max()))
 
 
 @subkernel
-def _ridge(whole: Any, rules: Rules) -> Any:
-    # The floor outweighs the rounding error of a curvature that is found by subtraction.
-    return derivatives(whole)[1] * 2e-7 + (rules.ridge + 1e-30)
+def _best_cut(
+    histogram: np.ndarray, whole: Any, n_rows: float, ridge: Any, to_beat: float, rules: Rules
+) -> tuple[float, int, int, float]:
+    """Return the best score, the last place that stays, the rule and the number of rows moved.
 
-
-@subkernel
-def _accumulate(histogram: np.ndarray) -> tuple[int, int]:
-    """Add each cell of numbers to the next; return the lowest and highest code that have rows."""
-    low, high = MISSING + 1, len(histogram) - 1
-    while high > low and histogram[high, COUNT] == 0:
-        high -= 1
-    while low < high and histogram[low, COUNT] == 0:
-        low += 1
-    so_far = simd.filled(histogram, 0)
-    for code in range(low, high + 1):
-        so_far += simd.load(histogram, (code, 0))
-        simd.store(histogram, (code, 0), so_far)
-    return low, high
-
-
-@subkernel
-def _score(kept: Any, whole: Any, ridge: Any) -> float:
-    return simd.total(decrease(kept, ridge) + decrease(whole - kept, ridge))
-
-
-@subkernel
-def _best_threshold(histogram: np.ndarray, rules: Rules, phase: float) -> tuple[float, int, int]:
-    """Return the gain, threshold and rule of the best ordered split tried; clear the histogram."""
-    low, high = _accumulate(histogram)
-    missing, n_missing = simd.load(histogram, (MISSING, 0)), histogram[MISSING, COUNT]
-    whole, n_rows = simd.load(histogram, (high, 0)) + missing, histogram[high, COUNT] + n_missing
-    ridge, fewest = _ridge(whole, rules), np.float32(rules.min_samples_leaf)
-    best = unsplit = simd.total(decrease(whole, ridge))
-    best_threshold, best_rule = MISSING, ABOVE
-    if min(n_missing, n_rows - n_missing) >= fewest:  # part the missing values from all others
-        score = _score(missing, whole, ridge)
-        best = score if score > best * _CLEAR_GAIN else best
-
-    n_tried = min(high - low, 1 + int(min(n_rows / (rules.rows_per_threshold + 1e-9), 1e6)))
-    spacing = (high - low) / max(n_tried, 1)
-    for rule in range(ABOVE, (ABOVE_OR_MISSING if n_missing else ABOVE) + 1):
-        keeps_missing = np.float32(rule == ABOVE)
-        for attempt in range(n_tried):
-            threshold = low + int((attempt + phase) * spacing)
-            kept = simd.load(histogram, (threshold, 0)) + missing * keeps_missing
-            n_kept = histogram[np.uint64(threshold), COUNT] + n_missing * keeps_missing
-            score = _score(kept, whole, ridge)
-            if (score > best * _CLEAR_GAIN) & (min(n_kept, n_rows - n_kept) >= fewest):
-                best, best_threshold, best_rule = score, threshold, rule
-
-    if not n_missing and 2 * histogram[best_threshold, COUNT] < n_rows:
-        best_rule = ABOVE_OR_MISSING  # a later missing value follows most of the rows
-    if best_threshold and n_tried == high - low:  # move to the middle of a run of empty bins
-        end = best_threshold
-        while end + 1 < high and histogram[end + 1, COUNT] == histogram[end, COUNT]:
-            end += 1
-        best_threshold = (best_threshold + end + (phase < 0.5)) // 2
-
-    simd.store(histogram, (MISSING, 0), simd.filled(histogram, 0))
-    for code in range(low, high + 1):
-        simd.store(histogram, (code, 0), simd.filled(histogram, 0))
-    return best - unsplit, best_threshold, best_rule
-
-
-@subkernel
-def _rank_levels(histogram: np.ndarray, scratch: Scratch, rules: Rules) -> tuple[int, float]:
-    """Order a category column's levels by their Newton steps, along the most distinct level's.
-
-    Moves the cells into `scratch.ranked`, and lists the levels that have rows with their ranks.
-    Returns their number, and the gain that chance alone would give a split of so many.
+    Missing values, in place 0, are tried on both sides and alone.
     """
-    levels, ranks, n_present = scratch.levels, scratch.ranks, 0
-    for code in range(len(histogram)):
-        levels[np.uint64(n_present)] = code
-        n_present += histogram[code, COUNT] > 0
-    whole, squares = simd.filled(histogram, 0), 0.0
-    for k in range(n_present):
-        whole += simd.load(histogram, (levels[k], 0))
-        squares += histogram[levels[k], N_GROUPS]
-    ridge = _ridge(whole, rules)
-    gradient, curvature = derivatives(whole)
-    mean_step = gradient / (curvature + ridge)
-
-    direction, distinction = mean_step, np.float32(-1)
-    for k in range(n_present):
-        excess, step = _own_step(simd.load(histogram, (levels[k], 0)), mean_step, ridge)
-        if simd.total(excess * step) > distinction:
-            direction, distinction = step * (curvature + ridge), simd.total(excess * step)
-    lowest, highest = np.float32(np.inf), np.float32(-np.inf)
-    for k in range(n_present):
-        step = _own_step(simd.load(histogram, (levels[k], 0)), mean_step, ridge)[1]
-        ranks[k] = simd.total(step * direction)
-        lowest, highest = min(lowest, ranks[k]), max(highest, ranks[k])
-    for k in range(n_present):
-        place = (ranks[k] - lowest) / (highest - lowest)
-        rank = 1 + (int(place * (_N_RANKS - 0.5)) if 0 <= place <= 1 else 0)
-        merged = simd.load(scratch.ranked, (rank, 0)) + simd.load(histogram, (levels[k], 0))
-        simd.store(scratch.ranked, (rank, 0), merged)
-        simd.store(histogram, (levels[k], 0), simd.filled(histogram, 0))
-        ranks[k] = rank
-    return n_present, max(n_present - 2, 0) * squares / simd.total(curvature + ridge)
+    fewest, has_missing = np.float32(rules.min_samples_leaf), histogram[0, COUNT] > 0
+    best, best_cut, best_rule, n_moved = np.float32(to_beat), -1, ABOVE, np.float32(0)
+    for rule in range(ABOVE, ABOVE + 1 + has_missing):
+        kept, n_kept = simd.filled(histogram, 0), np.float32(0)
+        for cut in range(0 if has_missing and rule == ABOVE else 1, len(histogram) - 1):
+            kept += simd.load(histogram, (cut, 0))
+            n_kept += histogram[np.uint64(cut), COUNT]
+            score = split_score(kept, whole, ridge)
+            if (score > best * _CLEAR_GAIN) & (min(n_kept, n_rows - n_kept) >= fewest):
+                best, best_cut, best_rule, n_moved = score, cut, rule, n_rows - n_kept
+    if best_cut > 0:
+        if not has_missing and 2 * n_moved > n_rows:
+            best_rule = ABOVE_OR_MISSING  # a missing value met later follows most of the rows
+        end = best_cut
+        while end + 2 < len(histogram) and histogram[end + 1, COUNT] == 0:
+            end += 1
+        if histogram[end + 1, COUNT] > 0:
+            best_cut = (best_cut + end + (np.int64(n_rows) & 1)) // 2  # the middle of a gap
+    return best, best_cut, best_rule, n_moved
 
 
 @subkernel
-def _own_step(cell: Any, mean_step: Any, ridge: Any) -> tuple[Any, Any]:
-    """Return the gradient that the leaf's step leaves in a level, and the step that it asks for."""
-    gradient, curvature = derivatives(cell)
-    excess = gradient - curvature * mean_step
-    return excess, excess / (curvature + ridge)
+def _beyond_chance(gain: float, chance: float, n_tries: int, rules: Rules) -> float:
+    """Return the part of a gain that chance does not explain, which makes a feature's importance.
+
+    The best of k tries at noise gains about 2 log k units more than one try. Without this
+    allowance, features of many bins would seem important. A trace of the gain breaks ties.
+    """
+    allowance = chance * (rules.chance_level + 2 * math.log(n_tries))
+    return max(gain - allowance, gain * 1e-3 / n_tries)
 
 
 @subkernel
-def _write_set(
-    words: np.ndarray, scratch: Scratch, n_present: int, threshold: int, rule: int
+def find_candidate(
+    scratch: Scratch, n_grids: int, tree: Frontier, leaf: int, pool: Pool, rules: Rules
 ) -> None:
-    """Set the bits of the levels ranked above `threshold`; absent ones go as missing values do."""
-    absent_move = rule == ABOVE_OR_MISSING
-    for word in range(len(words)):
-        words[word] = 0xFFFFFFFF * absent_move
-    for k in range(n_present):
-        differs = (scratch.ranks[k] > threshold) != absent_move
-        words[scratch.levels[k] >> 5] ^= np.int64(differs) << (scratch.levels[k] & 31)
+    """Make the best split in a leaf's histograms its candidate."""
+    sums, state, candidate = scratch.histograms.sums, tree.leaves[leaf], tree.candidates[leaf]
+    whole, n_rows = simd.load(sums, (WHOLE, 0)), sums[WHOLE, COUNT]
+    ridge, chance = ridge_for(whole, rules.ridge), gain_by_chance(sums, np.int64(WHOLE))
+    unsplit, state.n_rows = split_score(whole, whole, ridge), n_rows
+    for k in range(n_grids):
+        grid, n_levels = scratch.histograms.grids[k], 0
+        histogram = sums[grid.start : grid.stop]
+        if grid.feature >= len(pool.rates):
+            add_zeros(sums, grid, pool.zero_bins[grid.feature - len(pool.rates)])
+        elif pool.is_categorical[grid.feature]:
+            n_cuts = min(count_thresholds(n_rows, rules), MOST_RANKS - 1)
+            phase = uniform(~state.key, k)
+            n_levels = rank_levels(scratch.ranking, histogram, whole, ridge, n_cuts, phase)
+            histogram = scratch.ranking.histogram[: n_cuts + 2]
+        to_beat = unsplit + state.gain * np.float32(TIE)
+        score, cut, rule, n_moved = _best_cut(histogram, whole, n_rows, ridge, to_beat, rules)
+        if cut < 0:
+            continue
+        # Ordering the levels by their gradients gains something even if they are noise.
+        gain, by_order = score - unsplit, max(n_levels - 2, 0) * chance
+        discounted = gain * (gain / (gain + rules.category_penalty * by_order))
+        if state.gain * TIE < discounted < 1e38:
+            state.gain, state.n_moved = discounted, n_moved
+            candidate.parent, candidate.feature, candidate.rule = leaf, grid.feature, rule
+            allowance = chance * 2 * max(n_levels - 2, 0)
+            n_tries = max(len(histogram) - 2, 1)
+            candidate.gain = _beyond_chance(max(gain - allowance, 0), chance, n_tries, rules)
+            if n_levels:
+                candidate.rule = IN_SET
+                write_set(tree.candidate_sets[leaf], scratch.ranking, n_levels, cut, rule)
+            else:
+                candidate.threshold = last_bin_at(grid, grid.start + cut)
 
 
 @subkernel
-def make_offer(scratch: Scratch, growth: Growth, leaf: int, columns: Columns, rules: Rules) -> None:
-    """Record the best split in a leaf's histograms as its offer, and clear them."""
-    offer, start = growth.offers[leaf], 0
-    for feature in growth.candidates[leaf]:
-        histogram = scratch.histograms[start : start + columns.n_codes[feature]]
-        start += len(histogram)
-        n_present, chance = 0, 0.0
-        if columns.is_categorical[feature]:
-            n_present, chance = _rank_levels(histogram, scratch, rules)
-            histogram = scratch.ranked
-        phase = uniform(~growth.leaves[leaf].key, np.int64(feature))
-        gain, threshold, rule = _best_threshold(histogram, rules, phase)
-        gain *= gain / (gain + rules.category_penalty * chance + 1e-30)
-        if offer.gain * TIE < gain < 1e38:
-            offer.parent, offer.feature, offer.gain = leaf, feature, gain
-            offer.rule, offer.threshold = IN_SET if n_present else rule, threshold
-            if n_present:
-                _write_set(growth.offer_sets[leaf], scratch, n_present, threshold, rule)
+def sharpen_candidate(histograms: Histograms, tree: Frontier, leaf: int, rules: Rules) -> None:
+    """Move a candidate to the best threshold of its feature's unmerged histogram, at a jump.
+
+    Random thresholds average out to a smooth boundary, which is better unless the label really
+    jumps. It does if the rows just below and just above the threshold alone differ clearly.
+    """
+    sums, grid, state = histograms.sums, histograms.grids[0], tree.leaves[leaf]
+    histogram, whole = sums[grid.start : grid.stop], simd.load(sums, (WHOLE, 0))
+    ridge = ridge_for(whole, rules.ridge)
+    unsplit = split_score(whole, whole, ridge)
+    to_beat = unsplit + state.gain * np.float32(1 / TIE)
+    score, cut, rule, n_moved = _best_cut(histogram, whole, state.n_rows, ridge, to_beat, rules)
+    if cut <= 0:
+        return
+    below = above = simd.filled(sums, 0)
+    for distance in range(len(histogram) // 16 + 1):
+        if cut - distance > 0:
+            below += simd.load(histogram, (cut - distance, 0))
+        if cut + distance + 1 < len(histogram):
+            above += simd.load(histogram, (cut + distance + 1, 0))
+    allowance = rules.sharp_jump * rules.chance_level * gain_by_chance(sums, np.int64(WHOLE))
+    if split_gain(below, below + above, ridge) > allowance:
+        candidate = tree.candidates[leaf]
+        candidate.rule, candidate.threshold = rule, last_bin_at(grid, grid.start + cut)
+        candidate.gain += score - unsplit - state.gain
+        state.gain, state.n_moved = score - unsplit, n_moved

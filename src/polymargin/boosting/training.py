@@ -7,170 +7,182 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polymargin.boosting.binning import Bins
+from polymargin.boosting.binned import Pool
 from polymargin.boosting.builder import ForestBuilder
 from polymargin.boosting.forest import Forest
+from polymargin.boosting.frontier import Rules
 from polymargin.boosting.leaves import newton_steps
-from polymargin.boosting.pools import draw_pool, merits_from_cells, merits_from_gains
-from polymargin.boosting.settings import Settings, Shape
+from polymargin.boosting.rows import HeldOut, WeightTotals
+from polymargin.boosting.screening import (
+    draw_by_weight,
+    screening_gains,
+    search_rates,
+    search_weights,
+)
 from polymargin.boosting.shard import Plan, Round
 from polymargin.boosting.stopping import Check, Monitor
-from polymargin.boosting.summary import Summary
 from polymargin.boosting.trees import Trees
 from polymargin.losses import Loss
 
-_LONGEST_STEP = 4.0  # in units of the loss's scale
-_COOLING_ROUNDS = 20  # a hinge's twin is at 1/k of its first temperature after 20 (k - 1) rounds
-_FEWEST_HELD_OUT, _ROUNDS_WITHOUT_EVIDENCE = 6, 50
+_ABSENT_ROWS = 1e-6  # what a class without rows counts as, for its starting score
 
 
-class Rows(Protocol):
-    """One `Shard`, which documents these methods, or the sum of several."""
+class Shards(Protocol):
+    """One `Shard`, which documents these methods, or the sum of a cluster's."""
 
-    def hold_out_share(self, share: float, seed: int) -> None: ...
-    def class_totals(self) -> np.ndarray: ...
-    def held_out_totals(self) -> np.ndarray: ...
-    def summarise(self, shape: Shape, seed: int) -> Summary: ...
-    def prepare(self, plan: Plan) -> None: ...
+    def train_on_held_out(self) -> None: ...
     def restart(self, start: Forest | np.ndarray) -> None: ...
-    def update(self, values: np.ndarray | None, loss: Loss) -> None: ...
-    def column_cells(self, seed: int) -> np.ndarray: ...
-    def grow(self, round: Round) -> Trees: ...
-    def leaf_sums(self, trees: Trees) -> np.ndarray: ...
-    def held_out_losses(self, loss: Loss, scales: np.ndarray) -> np.ndarray: ...
+    def update(self, loss: Loss, step: tuple[np.ndarray, np.ndarray] | None = None) -> None: ...
+    def held_out_losses(self, loss: Loss, factors: np.ndarray) -> np.ndarray: ...
+    def score_held_out(self, forest: Forest) -> HeldOut: ...
+    def screen(self, dense: bool, key: int) -> np.ndarray: ...
+    def grow(self, round: Round) -> tuple[Trees, np.ndarray]: ...
 
 
 class Progress(NamedTuple):
-    """Where a fit stands, which is enough to resume it.
-
-    `last_round` is None until early stopping has decided how many rounds the model gets.
-    """
+    """Where a fit stands, which is enough to resume it."""
 
     builder: ForestBuilder
     checks: list[Check]
-    last_round: int | None
+    last_round: int | None  # None until early stopping has chosen it
+    held_out: HeldOut  # as they were scored then
 
 
-@dataclass
+@dataclass(frozen=True)
 class Booster:
-    """Fits a forest to `rows`. Weights must average about 1.
+    """Fits a forest to the shards' rows, and calls `report` after every round.
 
-    A hinge loss is reached by cooling its coherence twin from `temperature`. `report` is called
-    after every round.
+    A hinge loss is reached by cooling its coherence twin from `temperature`.
     """
 
-    rows: Rows
-    shape: Shape
-    settings: Settings
+    shards: Shards
+    plan: Plan
+    totals: WeightTotals
     loss: Loss
     temperature: float
+    has_offsets: bool
     seed: int
     report: Callable[[Progress], None]
-    _rounds_in_scores: int = -1
 
-    def begin(self, n_levels: np.ndarray, earlier: Forest | None = None) -> ForestBuilder:
-        """Bin the rows, and return an empty forest or the `earlier` one to go on with."""
-        summary = self.rows.summarise(self.shape, self.seed)
-        bins = (
-            earlier.bins if earlier else Bins.of_summary(summary, n_levels, self.settings.max_bins)
-        )
-        self._usable = summary.varying_columns()
-        del summary  # it can be as large as the codes
-        self.rows.prepare(Plan(self.shape, self.settings, bins, self._usable))
-        if earlier:
-            return ForestBuilder.of(earlier)
-        return ForestBuilder(bins, self._baseline(), self.settings.trees_per_round)
+    def empty_forest(self) -> ForestBuilder:
+        """Return a forest of no trees."""
+        baseline = self._baseline(self.totals.training)
+        return ForestBuilder(self.plan.bins, baseline, self.plan.settings.trees_per_round)
 
-    def fit(self, progress: Progress, own_hold_out: bool, is_chosen: bool = False) -> Progress:
-        """Boost until the last round, found first by early stopping if it is not yet known.
+    def fit(self, progress: Progress) -> Progress:
+        """Boost until the last round, which early stopping finds first if it is not yet known.
 
-        With its `own_hold_out`, the booster sets rows aside to find that round. It then goes back,
-        part or all of the way, and trains on them too, so that no row is wasted.
+        Held-out rows that may be trained on then join in, so that no row is wasted.
         """
-        builder, checks, last_round = progress
-        if last_round is None:
-            if own_hold_out and not is_chosen:
-                self.rows.hold_out_share(self.settings.validation_fraction, self.seed)
-            last_round = self._find_last_round(builder, checks, own_hold_out)
-            if own_hold_out:
-                self.rows.hold_out_share(0.0, self.seed)
-        progress = Progress(builder, checks, last_round)
-        self._boost(progress, last_round, None)
+        builder, rounds_in_scores = progress.builder, -1
+        if progress.last_round is None:
+            if not self._has_evidence():
+                most = min(
+                    self.plan.settings.n_estimators, self.plan.settings.constants.blind_rounds
+                )
+                return self.fit(progress._replace(last_round=most))
+            best = self._boost_until_stalled(progress)
+            rounds_in_scores, progress = builder.n_rounds, self._go_back(progress, best)
+        assert progress.last_round is not None
+        if builder.n_rounds < progress.last_round:
+            if self.totals.joining.any():
+                self.shards.train_on_held_out()
+            self._enter(builder, builder.n_rounds == rounds_in_scores)
+            while builder.n_rounds < progress.last_round:
+                self._add_round(builder)
+                self.report(progress)
         return progress
 
-    def _find_last_round(self, builder: ForestBuilder, checks: list[Check], goes_on: bool) -> int:
-        settings = self.settings
-        total, squares = self.rows.held_out_totals()
-        if total**2 < squares * (_FEWEST_HELD_OUT if goes_on else 1 - 1e-9) or not total:
-            return min(settings.n_estimators, _ROUNDS_WITHOUT_EVIDENCE)
-        monitor = Monitor(total**2 / squares, settings.tol, checks)
-        judge = self._smooth_loss(0)
-        # More rows bear more rounds, and those that join late need some to catch up.
-        stretch = 1 + min(3 * settings.validation_fraction, 0.3) if goes_on else 1
-        most_rounds = max(1, int(settings.n_estimators / stretch))
+    def _has_evidence(self) -> bool:
+        """Tell whether enough rows are held out. The caller's own validation rows always are."""
+        fewest = self.plan.settings.constants.fewest_held_out if self.totals.joining.any() else 0.5
+        return self.totals.n_held_out >= fewest
 
-        def has_stalled(rounds: int) -> bool:
-            if not (monitor.is_due(rounds) or rounds == most_rounds):
-                return False
-            monitor.check(rounds, lambda scales: self.rows.held_out_losses(judge, scales) / total)
-            return monitor.has_stalled
+    def _stretch(self) -> float:
+        """Return the factor on the best number of rounds, for the rows that join late."""
+        constants, joining = self.plan.settings.constants, self.totals.joining.sum()
+        share = joining / (joining + self.totals.training.sum())
+        return 1 + min(constants.extra_rounds * share, constants.most_extra)
 
-        self._boost(Progress(builder, checks, None), most_rounds, has_stalled)
-        best = monitor.best
-        if self.loss.is_smooth:
-            builder.scale = best.scale
-        if not goes_on:
-            builder.truncate(best.rounds)
-            return best.rounds
-        builder.truncate(int(best.rounds * settings.kept_share))
-        return min(math.ceil(best.rounds * stretch), settings.n_estimators)
+    def _boost_until_stalled(self, progress: Progress) -> Check:
+        builder, settings, judge = progress.builder, self.plan.settings, self._smooth_loss(0)
+        monitor = Monitor(settings, self.totals.n_held_out, progress.checks)
+        most_rounds = max(int(settings.n_estimators / self._stretch()), builder.n_rounds + 1)
 
-    def _boost(
-        self, progress: Progress, last_round: int, should_stop: Callable[[int], bool] | None
-    ) -> None:
-        builder = progress.builder
-        if builder.n_rounds >= last_round:
-            return
-        if builder.n_rounds != self._rounds_in_scores:
-            self.rows.restart(builder.build() if builder.n_rounds else builder.baseline)
-        self.rows.update(None, self._smooth_loss(builder.n_rounds))
-        while builder.n_rounds < last_round:
+        def mean_losses(factors: np.ndarray) -> np.ndarray:
+            return self.shards.held_out_losses(judge, factors) / self.totals.held_out
+
+        self._enter(builder, is_scored=False)
+        while True:
             self._add_round(builder)
-            self._rounds_in_scores = builder.n_rounds
-            if should_stop and should_stop(builder.n_rounds):
-                return
+            if monitor.is_due(builder.n_rounds) or builder.n_rounds == most_rounds:
+                monitor.check(builder.n_rounds, mean_losses)
+                if monitor.has_stalled or builder.n_rounds == most_rounds:
+                    return monitor.best
             self.report(progress)
 
-    def _add_round(self, builder: ForestBuilder) -> None:
-        settings, index = self.settings, builder.n_rounds
-        scale = self._smooth_loss(index).surrogate.scale
-        rules, n_trees = settings.rules(scale), builder.trees_per_round
-        first_key = (self.seed << 31) + index * n_trees
-        pool = self._choose_pool(builder, first_key, rules.ridge)
-        trees = self.rows.grow(Round(pool, rules, list(range(first_key, first_key + n_trees))))
-        sums = self.rows.leaf_sums(trees)
-        values = np.empty((len(sums), self.shape.n_classes), np.float32)
-        # The trees of a round answer the same gradient, so they share one step.
-        rate, limit = settings.learning_rate / n_trees, _LONGEST_STEP * scale
-        newton_steps(sums, rules.ridge + 1e-12, limit, rate, values)
-        self.rows.update(values, self._smooth_loss(index + 1))
-        builder.add(trees.with_features(pool), values, sums[:, 1, self.shape.n_classes])
+    def _go_back(self, progress: Progress, best: Check) -> Progress:
+        """Return to the best round, or to the start if the rows are few, and set the last round."""
+        builder, settings, totals = progress.builder, self.plan.settings, self.totals
+        builder.truncate(best.rounds)
+        if self.loss.is_smooth:
+            builder.scale = best.scale
+        held_out = self.shards.score_held_out(builder.build())
+        if totals.joining.any() and self.plan.shape.n_rows < settings.constants.restart_rows:
+            builder.truncate(0)
+            builder.baseline = self._baseline(totals.training + totals.joining)
+        last_round = min(math.ceil(best.rounds * self._stretch()), settings.n_estimators)
+        return progress._replace(last_round=last_round, held_out=held_out)
 
-    def _choose_pool(self, builder: ForestBuilder, key: int, ridge: float) -> np.ndarray:
-        if len(self._usable) <= self.settings.pool_size:
-            return self._usable
-        if self.shape.is_mostly_zero:
-            merits = merits_from_cells(self.rows.column_cells(key), ridge)
-        else:
-            merits = merits_from_gains(builder.gains()[self._usable])
-        return self._usable[draw_pool(merits, self.settings.pool_size, np.random.default_rng(key))]
+    def _enter(self, builder: ForestBuilder, is_scored: bool) -> None:
+        """Bring the rows' scores and derivatives in line with the forest so far."""
+        if not is_scored:
+            self.shards.restart(builder.build() if builder.n_rounds else builder.baseline)
+        self.shards.update(self._smooth_loss(builder.n_rounds))
+
+    def _add_round(self, builder: ForestBuilder) -> None:
+        settings, n_classes, index = self.plan.settings, self.plan.shape.n_classes, builder.n_rounds
+        scale, n_trees = self._smooth_loss(index).surrogate.scale, builder.trees_per_round
+        rules, first_key = settings.rules(scale, n_classes), (self.seed << 31) + index * n_trees
+        pool = self._choose_pool(builder, rules, first_key)
+        trees, sums = self.shards.grow(Round(pool, rules, range(first_key, first_key + n_trees)))
+        # The trees of a round answer the same gradient, so they share one step.
+        rate, limit = settings.learning_rate / n_trees, settings.constants.longest_step * scale
+        values = np.empty((len(sums), n_classes), np.float32)
+        newton_steps(sums, rules.ridge + 1e-12, limit, rate, values)
+        self.shards.update(self._smooth_loss(index + 1), (trees.starts, values))
+        builder.add(trees.with_features(pool.features), values, sums[:, 1, n_classes])
+
+    def _choose_pool(self, builder: ForestBuilder, rules: Rules, key: int) -> Pool:
+        settings, (dense, sparse), rates = self.plan.settings, self.plan.usable, np.empty(0)
+        (n_dense, n_sparse), index = settings.pool_sizes, builder.n_rounds
+        if n_dense:
+            importances = builder.gains()[dense]
+            if n_dense < len(dense) and index & (index - 1) == 0:  # in rounds 0, 1, 2, 4, 8...
+                gains = screening_gains(self.shards.screen(True, key), rules, rules.chance_level)
+                importances += builder.trees_per_round * gains
+            weights = search_weights(importances, settings.constants)
+            # Where few features have all the weight, few need searching.
+            evenness = weights.sum() ** 2 / (weights @ weights) / len(weights)
+            count = max(settings.max_features * math.sqrt(evenness), settings.fewest_features)
+            chosen = draw_by_weight(weights, n_dense, key)
+            dense, rates = dense[chosen], search_rates(weights[chosen], count)
+        if n_sparse < len(sparse):
+            gains = screening_gains(self.shards.screen(False, key), rules, 0.0)
+            sparse = sparse[draw_by_weight(gains**2, n_sparse, key + 1)]
+        return Pool.of(self.plan.bins, np.concatenate([dense, sparse]), rates)
 
     def _smooth_loss(self, rounds: int) -> Loss:
         if self.loss.is_smooth:
             return self.loss
-        return self.loss.smoothed(self.temperature / (1 + rounds / _COOLING_ROUNDS))
+        cooling = 1 + rounds / self.plan.settings.constants.cooling_rounds
+        return self.loss.smoothed(self.temperature / cooling)
 
-    def _baseline(self) -> np.ndarray:
+    def _baseline(self, class_totals: np.ndarray) -> np.ndarray:
         """Start from the logarithms of the class shares, which is about right for most losses."""
-        logits = np.log(self.rows.class_totals() + 1) * self._smooth_loss(0).surrogate.scale
+        if self.has_offsets:
+            return np.zeros(len(class_totals), np.float32)
+        is_present = self.totals.training + self.totals.joining > 0
+        logits = np.log(np.where(is_present, class_totals + 1, _ABSENT_ROWS))
+        logits *= self._smooth_loss(0).surrogate.scale
         return (logits - logits.mean()).astype(np.float32)

@@ -8,15 +8,15 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from polymargin.boosting.codes import count_filled
+from polymargin.boosting.fitting import Fit, Report, fit_forest
 from polymargin.boosting.forest import Forest
-from polymargin.boosting.settings import Settings, Shape, choose_settings
-from polymargin.boosting.shard import Shard
-from polymargin.boosting.training import Booster, Progress
+from polymargin.boosting.settings import Settings, held_out_share
+from polymargin.boosting.training import Progress
 from polymargin.estimators import targets
 from polymargin.estimators.base import COUNT, NOT_NEGATIVE, Task, TrainingSet
 from polymargin.estimators.forests import ForestClassifier
 from polymargin.estimators.progress import progress_bar
+from polymargin.features import Matrix
 from polymargin.losses import Loss
 
 _SHARE = Interval(Real, 0, 1, closed="right")
@@ -155,10 +155,28 @@ class MarginBoostClassifier(ForestClassifier):
         """Fit the trees. A validation set serves early stopping, and is not trained on."""
         earlier = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
         data = self._training_set(X, y, sample_weight, resume=earlier is not None)
-        shape = Shape(len(data.y), data.X.shape[1], len(data.task.classes), count_filled(data.X))
         validation = self._validation_set(data.task, X_val, y_val, sample_weight_val)
-        rows = _as_shard(data, validation, self._threads)
-        self._boost(rows, shape, data.task, earlier, has_validation=validation is not None)
+        options, held_out = self._boosting_options(data.task, earlier), None
+        X, y, weights = data.X, data.y, data.weights
+        if self._stops_early(earlier, validation is not None):
+            if validation:
+                X, y, weights = _stacked(data, validation)
+                held_out = np.arange(len(data.y), len(y))
+            else:
+                held_out = data.splitter.hold_out(self._held_out_share(len(y)), options["seed"])
+        with progress_bar(self.verbose) as show:
+            fit = fit_forest(
+                X,
+                y,
+                weights,
+                n_classes=len(data.task.classes),
+                held_out=held_out,
+                trains_on_held_out=validation is None,
+                threads=self._threads,
+                report=reporter(show),
+                **options,
+            )
+        self._adopt_fit(data.task, fit, options["seed"])
         return self
 
     def _validation_set(self, task: Task, X: Any, y: Any, sample_weight: Any) -> TrainingSet | None:
@@ -181,37 +199,18 @@ class MarginBoostClassifier(ForestClassifier):
             raise ValueError("No validation row has both a known label and a positive weight.")
         return TrainingSet(task, matrix[kept], codes[kept], weights[kept], kept)
 
-    def _boost(
-        self,
-        rows: Any,
-        shape: Shape,
-        task: Task,
-        earlier: Forest | None,
-        has_validation: bool,
-        resume: Callable[[Booster], Progress | None] = lambda _: None,
-    ) -> None:
-        """Fit to any `Rows`. `resume` may return how far an interrupted fit had come."""
-        settings = self._choose_settings(shape, earlier)
-        stops_early = self.early_stopping
-        if stops_early == "auto":
-            stops_early = has_validation or self.n_estimators is None
-        if earlier and (not has_validation or earlier.n_rounds == settings.n_estimators):
-            stops_early = False  # the earlier rounds have seen every row, or none is to be added
-        seed = self.seed_ if earlier else self._draw_seed()
-        with progress_bar(self.verbose) as show:
-            report = _reporter(show, settings)
-            booster = Booster(rows, shape, settings, task.loss, self.temperature, seed, report)
-            if (start := resume(booster)) is None:
-                builder = booster.begin(task.schema.n_levels, earlier)
-                start = Progress(builder, [], None if stops_early else settings.n_estimators)
-            end = booster.fit(start, own_hold_out=not has_validation)
-            report(end)
-        self._adopt(task, end.builder.build())
-        self.seed_: int = booster.seed
-        self.settings_ = {name: getattr(settings, name) for name in _SETTINGS}
-        self.validation_curve_ = np.array([check[:2] for check in end.checks]).reshape(-1, 2)
+    def _stops_early(self, earlier: Forest | None, has_validation: bool) -> bool:
+        if earlier and (not has_validation or earlier.n_rounds == self.n_estimators):
+            return False  # the earlier rounds have seen every row, or none is to be added
+        if self.early_stopping == "auto":
+            return has_validation or self.n_estimators is None
+        return bool(self.early_stopping)
 
-    def _choose_settings(self, shape: Shape, earlier: Forest | None) -> Settings:
+    def _held_out_share(self, n_rows: int) -> float:
+        return self.validation_fraction or held_out_share(n_rows)
+
+    def _boosting_options(self, task: Task, earlier: Forest | None) -> dict[str, Any]:
+        """Return the arguments of `boost` that do not depend on where the rows are."""
         chosen = {name: getattr(self, name) for name in _SETTINGS}
         if earlier:
             if self.trees_per_round not in (None, earlier.trees_per_round):
@@ -223,30 +222,38 @@ class MarginBoostClassifier(ForestClassifier):
                     f"With warm_start, n_estimators must be at least the {earlier.n_rounds} "
                     f"rounds already fitted; got {self.n_estimators}."
                 )
-        return choose_settings(shape, **chosen)
+        return {
+            "n_levels": task.schema.n_levels,
+            "loss": task.loss,
+            "temperature": self.temperature,
+            "chosen": chosen,
+            "earlier": earlier,
+            "seed": self.seed_ if earlier else self._draw_seed(),
+        }
+
+    def _adopt_fit(self, task: Task, fit: Fit, seed: int) -> None:
+        self._adopt(task, fit.forest)
+        self.seed_: int = seed
+        self.settings_ = {name: getattr(fit.settings, name) for name in _SETTINGS}
+        self.validation_curve_ = fit.curve
 
 
-def _as_shard(data: TrainingSet, validation: TrainingSet | None, threads: int) -> Shard:
-    """Put the validation rows, held out, below the training rows."""
-    X, y, weights = data.X, data.y, data.weights / data.weights.mean()
-    if validation:
-        parts = [X, validation.X]
-        X = (
-            sp.vstack(list(map(sp.csr_array, parts)))
-            if any(map(sp.issparse, parts))
-            else np.vstack(parts)
-        )
-        y = np.concatenate([y, validation.y])
-        weights = np.concatenate([weights, validation.weights / validation.weights.mean()])
-    shard = Shard(X, y, weights, len(data.task.classes), threads)
-    shard.hold_out(np.arange(len(data.y), len(y)))
-    return shard
+def _stacked(data: TrainingSet, validation: TrainingSet) -> tuple[Matrix, np.ndarray, np.ndarray]:
+    """Put the validation rows below the training rows. The weights of each average 1."""
+    parts = [data.X, validation.X]
+    X = (
+        sp.vstack(list(map(sp.csr_array, parts)))
+        if any(map(sp.issparse, parts))
+        else np.vstack(parts)
+    )
+    weights = [rows.weights / rows.weights.mean() for rows in (data, validation)]
+    return X, np.concatenate([data.y, validation.y]), np.concatenate(weights)
 
 
-def _reporter(
-    show: Callable[[str, int, int], None], settings: Settings
-) -> Callable[[Progress], None]:
-    def report(progress: Progress) -> None:
+def reporter(show: Callable[[str, int, int], None]) -> Report:
+    """Return the callback that keeps a progress bar up to date."""
+
+    def report(progress: Progress, settings: Settings) -> None:
         if progress.last_round is not None:
             show("Boosting", progress.builder.n_rounds, progress.last_round)
         elif progress.checks:

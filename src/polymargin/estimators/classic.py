@@ -8,6 +8,7 @@ from sklearn.utils._param_validation import StrOptions
 from polymargin.boosting.classic import discrete_boost, gentle_boost
 from polymargin.boosting.forest import Forest
 from polymargin.boosting.least_squares import LeastSquaresTrees
+from polymargin.boosting.rows import Rows
 from polymargin.estimators.forests import ForestClassifier
 from polymargin.estimators.progress import progress_bar
 from polymargin.losses import LOSS_NAMES, Logistic, Loss, OwnMargin
@@ -59,15 +60,12 @@ class _ClassicBoostClassifier(ForestClassifier):
                 "MarginBoostClassifier trains with hinge losses."
             )
         learner = LeastSquaresTrees(
-            data.X,
-            data.y,
-            data.weights,
+            Rows.of(data.X, data.y, data.weights, len(task.classes), threads=self._threads),
             task.schema.n_levels,
             max_leaves=self.max_leaf_nodes,
             min_samples_leaf=self.min_samples_leaf,
             max_bins=self.max_bins,
             seed=self._draw_seed(),
-            threads=self._threads,
         )
         with progress_bar(self.verbose) as show:
             forest = type(self)._algorithm(

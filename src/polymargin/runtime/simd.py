@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+WORD_WIDTH = 64  # lanes whose comparison fills one word with bits
 LONG_WIDTH = 256
 _CACHE_LINE = 64
 _INT = ir.IntType(32)
@@ -101,19 +102,29 @@ class _Code:
             relation, numbers, self.repeat(self.builder.trunc(bound, _INT))
         )
 
-    def pointer(self, array: Any, index: Any) -> Any:
+    def pointer(self, array: Any, index: Any, argument: int = 0) -> Any:
         context, builder = self.context, self.builder
+        array_type, index_type = self.types[argument : argument + 2]
         positions = [
             context.cast(builder, position, kind, types.intp)
-            for position, kind in zip(
-                cgutils.unpack_tuple(builder, index), self.types[1], strict=True
-            )
+            for position, kind in zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
         ]
-        view = context.make_array(self.types[0])(context, builder, array)
+        view = context.make_array(array_type)(context, builder, array)
         address = cgutils.get_item_pointer(
-            context, builder, self.types[0], view, positions, boundscheck=context.enable_boundscheck
+            context, builder, array_type, view, positions, boundscheck=context.enable_boundscheck
         )
         return builder.bitcast(address, self.vector.as_pointer())
+
+    def rows(self, matrix: Any, index: Any, argument: int) -> list[Any]:
+        """Return the addresses of `WIDTH` vectors, one below the other."""
+        builder = self.builder
+        view = self.context.make_array(self.types[argument])(self.context, builder, matrix)
+        stride = cgutils.unpack_tuple(builder, view.strides)[-2]
+        first = self.pointer(matrix, index, argument)
+        return [
+            cgutils.pointer_add(builder, first, builder.mul(stride, stride.type(k)))
+            for k in range(WIDTH)
+        ]
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -121,7 +132,12 @@ class _Code:
         return self.builder.call(function, arguments)
 
     def larger(self, first: Any, second: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered(">", first, second), first, second)
+        return self.builder.select(self.exceeds(first, second), first, second)
+
+    def exceeds(self, first: Any, second: Any) -> Any:
+        if isinstance(self.lanes.dtype, types.Float):
+            return self.builder.fcmp_ordered(">", first, second)
+        return self.builder.icmp_unsigned(">", first, second)
 
     def halves(self, vector: Any) -> list[Any]:
         width = vector.type.count
@@ -213,6 +229,13 @@ def maximum(code: _Code, vector: Any, other: Any) -> Any:
     return code.larger(vector, code.operand(other, 1))
 
 
+@_gives_same
+def minimum(code: _Code, vector: Any, other: Any) -> Any:
+    """Take the smaller value in each lane."""
+    other = code.operand(other, 1)
+    return code.builder.select(code.exceeds(vector, other), other, vector)
+
+
 @_gives_scalar
 def total(code: _Code, vector: Any) -> Any:
     """Add up the lanes."""
@@ -261,6 +284,27 @@ def load_long(code: _Code, array: Any) -> Any:
     return code.builder.load(code.builder.bitcast(data, long.as_pointer()), align=1, typ=long)
 
 
+@_instruction(lambda array, _: Lanes(array.dtype, WORD_WIDTH))
+def load_word(code: _Code, array: Any, index: Any) -> Any:
+    """Read `WORD_WIDTH` unsigned integers."""
+    wide = ir.VectorType(code.vector.element, WORD_WIDTH)
+    address = code.builder.bitcast(code.pointer(array, index), wide.as_pointer())
+    return code.builder.load(address, align=1, typ=wide)
+
+
+@_gives_nothing
+def transpose(code: _Code, source: Any, index: Any, target: Any, place: Any) -> None:
+    """Write the transpose of a square of `WIDTH` x `WIDTH` from one matrix to another."""
+    reading, writing = code.rows(source, index, 0), code.rows(target, place, 2)
+    rows = [code.builder.load(row, align=1, typ=code.vector) for row in reading]
+    half = WIDTH // 2
+    weaves = [[k // 2 + k % 2 * WIDTH + first for k in range(WIDTH)] for first in (0, half)]
+    for _ in range(WIDTH.bit_length() - 1):  # log2(WIDTH) perfect shuffles make a transpose
+        rows = [code.shuffle(rows[k], rows[k + half], w) for k in range(half) for w in weaves]
+    for row, address in zip(rows, writing, strict=True):
+        code.store(row, address)
+
+
 def _comparison(relation: str) -> Any:
     def compare(code: _Code, vector: Any, scalar: Any) -> Any:
         return code.builder.icmp_unsigned(relation, vector, code.operand(scalar, 1))
@@ -268,7 +312,7 @@ def _comparison(relation: str) -> Any:
     return _instruction(lambda vector, _: Lanes(types.boolean, vector.width))(compare)
 
 
-equal, above = _comparison("=="), _comparison(">")
+equal, unequal, above = _comparison("=="), _comparison("!="), _comparison(">")
 
 
 @_gives_same

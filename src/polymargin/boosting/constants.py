@@ -1,0 +1,60 @@
+"""The numbers that shape a model and are no parameters, each with its reason.
+
+`python -m benchmarks.constants` halves and doubles each, and shows what that does.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Constants:
+    """They were chosen on splits of the training rows of the benchmark's sets."""
+
+    # Features. One with less than this share of non-zero values is sparse: skipping its zeros pays.
+    sparse_share: float = 0.1
+    # So many sparse features join a round. Screening finds those that matter, so few are enough.
+    sparse_pool: int = 128
+    # A dense feature is searched in proportion to its importance so far, to this power...
+    importance_power: float = 0.5
+    # ...plus this share of the mean, so that one which has not helped yet still gets its chance.
+    exploration: float = 0.2
+    # A split's gain counts toward importance beyond the level that noise passes this often.
+    significance: float = 0.01
+
+    # Rows. Those with a smaller gradient are thinned out even if `max_samples` allows them all.
+    least_cutoff: float = 0.02
+
+    # Growth. A wave splits this share of the leaves. Fewer is closer to best-first, but slower.
+    wave_share: float = 0.35
+    # Until a tree has this share of its leaves, all are split, as nearly all would be anyway.
+    young_share: float = 1 / 16
+    # More thresholds than this gain nothing, and their histograms leave the first-level cache.
+    most_thresholds: int = 32
+    # Thresholds fall between a leaf's own extremes up to so many rows. In larger leaves those
+    # are near the inherited bounds, and not worth a pass.
+    narrowed_rows: int = 400
+    # A threshold is sharpened where the label jumps by so many times the level of chance.
+    sharp_jump: float = 1.0
+    # Weighs a category split's gain against what ordering so many levels gains by chance.
+    category_penalty: float = 4.0
+
+    # Steps. No leaf moves a score by more than so many units of the loss's scale.
+    longest_step: float = 4.0
+    # A hinge's smooth twin is at 1/k of its first temperature after (k - 1) times so many rounds.
+    cooling_rounds: float = 20.0
+
+    # Stopping. Progress is judged over the last quarter of the rounds, and at least so many.
+    patience: int = 8
+    # Below this log-loss, progress is judged in absolute terms, or perfect models would never stop.
+    negligible_loss: float = 0.02
+    # With fewer held-out rows than this the curve is noise, and the model gets `blind_rounds`.
+    fewest_held_out: int = 6
+    blind_rounds: int = 50
+    # Held-out rows join for this multiple of their share in extra rounds, and at most `most_extra`.
+    extra_rounds: float = 3.0
+    most_extra: float = 0.3
+    # With fewer rows, training on all of them starts afresh, which is cheap there and a bit better.
+    restart_rows: int = 3000
+
+
+CONSTANTS = Constants()

@@ -1,0 +1,174 @@
+"""The growth loop: sample the rows, then search the new leaves and split the best, in turn."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from polymargin.boosting.binned import Pool
+from polymargin.boosting.binning import MISSING, Bins
+from polymargin.boosting.frontier import Frontier, Rules, finished_trees, plant, split_best_leaves
+from polymargin.boosting.gradients import Derivatives
+from polymargin.boosting.histograms import (
+    WHOLE,
+    fill_histograms,
+    lay_grid,
+    lay_grids,
+    narrow_ranges,
+)
+from polymargin.boosting.sampling import Sample, draw_sample, partition
+from polymargin.boosting.sketching import gain_by_chance
+from polymargin.boosting.splitting import Scratch, find_candidate, sharpen_candidate
+from polymargin.boosting.trees import IN_SET, Trees
+from polymargin.runtime.jit import lean_kernel, subkernel
+from polymargin.runtime.threads import run_tasks
+
+# Histogram updates at a tree's root from which threads pay: across trees, and within one tree.
+_WORTH_A_THREAD, _WORTH_SHARING_A_TREE = 1_000, 500_000
+
+
+class Job(NamedTuple):
+    """One tree to grow. `cutoff` is for `draw_sample`, and `key` decides all draws."""
+
+    pool: Pool
+    by_row: np.ndarray
+    derivatives: Derivatives
+    cutoff: float
+    key: int
+    rules: Rules
+
+
+class Workspace(NamedTuple):
+    """Room for one tree."""
+
+    tree: Frontier
+    sample: Sample
+
+
+class Grower:
+    """Grows trees side by side, on up to `capacity` rows each, and keeps their memory for reuse.
+
+    All its jobs must be alike in shape.
+    """
+
+    def __init__(self, bins: Bins, capacity: int) -> None:
+        self._bins, self._capacity = bins, capacity
+        self._workspaces: list[Workspace] = []
+        self._scratches: list[Scratch] = []
+
+    def workspaces(self, jobs: Sequence[Job]) -> list[Workspace]:
+        """Return room for each job."""
+        for job in jobs[len(self._workspaces) :]:
+            n_classes, max_leaves = job.derivatives.gradients.shape[1], job.rules.max_leaves
+            tree = Frontier.allocate(max_leaves, len(job.pool.rates), self._bins)
+            sample = Sample.allocate(self._capacity, n_classes, max_leaves)
+            self._workspaces.append(Workspace(tree, sample))
+        return self._workspaces[: len(jobs)]
+
+    def scratches(self, count: int, pool: Pool) -> list[Scratch]:
+        """Return room for so many searches at once."""
+        while len(self._scratches) < count:
+            self._scratches.append(Scratch.allocate(self._bins.n_bins, len(pool.features)))
+        return self._scratches[:count]
+
+    def grow(self, jobs: Sequence[Job], threads: int) -> Trees:
+        """Grow one tree for each job. The trees do not depend on the number of threads."""
+        workspaces, pool = self.workspaces(jobs), jobs[0].pool
+        n_sparse = len(pool.features) - len(pool.rates)
+        root_updates = self._capacity * (pool.rates.sum() + n_sparse / 10)
+        n_shares = max(threads // len(jobs), 1) if root_updates > _WORTH_SHARING_A_TREE else 1
+        scratches = self.scratches(len(jobs) * n_shares, pool)
+        if n_shares > 1:
+            _grow_by_waves(list(zip(jobs, workspaces, strict=True)), scratches, n_shares, threads)
+        else:
+            run_tasks(
+                lambda t: _grow_tree(jobs[t], workspaces[t], scratches[t]),
+                range(len(jobs)),
+                threads if root_updates > _WORTH_A_THREAD else 1,
+            )
+        return finished_trees([tree for tree, _ in workspaces])
+
+
+def _grow_by_waves(
+    growing: list[tuple[Job, Workspace]], scratches: list[Scratch], n_shares: int, threads: int
+) -> None:
+    """Share each wave's leaves among threads, for machines with more cores than trees."""
+
+    def search(task: int) -> None:
+        search_wave(*growing[task // n_shares], scratches[task], task % n_shares, n_shares)
+
+    run_tasks(lambda task: start_tree(*task), growing, threads)
+    while growing:
+        run_tasks(search, range(len(growing) * n_shares), threads)
+        goes_on = run_tasks(lambda task: split_wave(*task), growing, threads)
+        growing = [task for task, more in zip(growing, goes_on, strict=True) if more]
+
+
+@lean_kernel
+def _grow_tree(job: Job, workspace: Workspace, scratch: Scratch) -> None:
+    _start_tree(job, workspace)
+    while True:
+        _search_wave(job, workspace, scratch, np.int64(0), np.int64(1))
+        if not _split_wave(job, workspace):
+            return
+
+
+@subkernel
+def _start_tree(job: Job, workspace: Workspace) -> None:
+    tree, sample = workspace
+    draw_sample(sample, job.derivatives, job.cutoff, job.key)
+    plant(tree, job.key, sample.bounds[0, 1], job.pool.n_bins[: len(job.pool.rates)])
+
+
+@subkernel
+def _search_wave(
+    job: Job, workspace: Workspace, scratch: Scratch, share: int, n_shares: int
+) -> None:
+    """Find the candidate of every `n_shares`-th new leaf."""
+    (tree, sample), pool, rules, histograms = workspace, job.pool, job.rules, scratch.histograms
+    turn, n_sparse = 0, len(pool.features) - len(pool.rates)
+    for leaf in range(tree.size[0]):
+        state = tree.leaves[leaf]
+        if not state.is_new or state.n_rows < 2 * rules.min_samples_leaf:
+            continue
+        turn += 1
+        if turn % n_shares != share:
+            continue
+        if state.n_rows <= rules.narrowed_rows:
+            narrow_ranges(tree, leaf, sample, job.by_row)
+        n_grids = lay_grids(histograms, tree, leaf, pool, rules)
+        grids = histograms.grids[:n_grids]
+        fill_histograms(histograms.sums, grids, n_sparse, pool, job.by_row, sample, leaf)
+        find_candidate(scratch, n_grids, tree, leaf, pool, rules)
+
+        # A candidate that is clearly no chance gets a second look, at all bins of its feature.
+        candidate, chance = tree.candidates[leaf], gain_by_chance(histograms.sums, np.int64(WHOLE))
+        if state.gain > rules.sharp_jump * rules.chance_level * chance and candidate.rule != IN_SET:
+            feature = grids[0].feature = candidate.feature
+            low, high = MISSING + 1, pool.n_bins[feature] - 1
+            if feature < len(pool.rates):
+                low = np.int64(tree.ranges[leaf, 0, feature]) + 1
+                high = np.int64(tree.ranges[leaf, 1, feature])
+            if high - low > 1:
+                lay_grid(grids[0], np.int64(WHOLE + 1), np.int64(WHOLE + 2), low, high, high, 0.0)
+                none = np.int64(0)
+                fill_histograms(histograms.sums, grids[:1], none, pool, job.by_row, sample, leaf)
+                sharpen_candidate(histograms, tree, leaf, rules)
+
+
+@subkernel
+def _split_wave(job: Job, workspace: Workspace) -> bool:
+    """Split the best leaves, and return whether the tree goes on growing."""
+    tree, sample = workspace
+    first_new = tree.size[0]
+    if not split_best_leaves(tree, job.rules):
+        return False
+    for leaf in range(first_new, tree.size[0]):
+        partition(sample, job.by_row, tree, leaf)
+    return True
+
+
+# The same steps for callers in Python, compiled only if one of them needs it.
+start_tree, search_wave, split_wave = (
+    lean_kernel(step.py_func) for step in (_start_tree, _search_wave, _split_wave)
+)
