@@ -14,7 +14,6 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-import numba
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -26,9 +25,7 @@ import polymargin
 from benchmarks import datasets
 from benchmarks.boosting import QUICK_SETS
 from benchmarks.timing import timed
-from polymargin.boosting.sample import Sample, fill_histograms
 from polymargin.losses import LOSS_NAMES, get_loss
-from polymargin.runtime.simd import aligned_zeros
 
 _MODELS = {
     "polymargin": "from polymargin import MarginBoostClassifier as M; m = M(n_jobs=2{})",
@@ -147,10 +144,10 @@ def ablation(folder: Path) -> None:
 
 
 def phases(folder: Path) -> None:
-    """Each phase's share of a one-thread fit, and the histogram loop beside a plain copy."""
+    """Each phase's share of a one-thread fit."""
     methods = {
         "input": ["_training_set"],
-        "binning": ["summarise", "of_summary", "prepare"],
+        "binning": ["summarise", "of_summary", "encode"],
         "scores and gradients": ["update", "restart"],
         "growth": ["grow"],
         "routing and leaf sums": ["leaf_sums"],
@@ -165,21 +162,9 @@ def phases(folder: Path) -> None:
         # Where methods share a name, the outermost has the longest time, and so comes last.
         by_time = sorted(stats.stats.items(), key=lambda item: item[1][3])
         own = {key[2]: row[3] for key, row in by_time if "polymargin" in key[0]}
+        own["grow"] -= own["leaf_sums"]
         shares = {k: sum(own.get(f, 0) for f in v) / stats.total_tt for k, v in methods.items()}
         print(name, ", ".join(f"{phase} {share:.0%}" for phase, share in shares.items()))
-
-    n_rows, n_columns, n_codes = 50_000, 16, 256
-    codes = np.random.default_rng(0).integers(n_codes, size=(n_rows, n_columns), dtype=np.uint8)
-    sample = Sample.allocate(codes, n_classes=2, max_leaves=1)
-    sample.order[:], sample.bounds[0, 1] = np.arange(n_rows + 1), n_rows
-    histograms, columns = aligned_zeros((n_columns * n_codes, 16)), np.arange(n_columns, dtype="u4")
-    fill = numba.njit(fill_histograms.py_func)
-    arguments = histograms, columns.copy(), sample, 0, columns, np.full(n_columns, n_codes)
-    update = timed(lambda: fill(*arguments), 9)[0] / codes.size
-    source, target = np.ones(2**26), np.ones(2**26)
-    copy = source.nbytes / timed(lambda: np.copyto(target, source))[0]
-    print(f"an update takes {update * 1e9:.2f} ns: {64 / update / 1e9:.0f} GB/s read and written")
-    print(f"a copy in main memory: {copy / 1e9:.0f} GB/s read and written")
 
 
 def gentle(folder: Path) -> None:

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from polymargin import MarginBoostClassifier
-from polymargin.boosting import grower
+from polymargin.boosting import growing
 from polymargin.boosting.trees import ABOVE_OR_MISSING, IN_SET
 from polymargin.losses import get_loss
 
@@ -103,7 +103,7 @@ def test_one_split_separates_any_set_of_thousands_of_levels():
 def test_sharing_a_tree_among_threads_changes_nothing(monkeypatch):
     X, y = mixed_table(5, 40)
     alone = MarginBoostClassifier(n_estimators=4, n_jobs=1).fit(X, y)
-    monkeypatch.setattr(grower, "_WORTH_SHARING_A_TREE", 0)
+    monkeypatch.setattr(growing, "_WORTH_SHARING_A_TREE", 0)
     shared = MarginBoostClassifier(n_estimators=4, n_jobs=16).fit(X, y)
     assert_array_equal(shared.model_.nodes, alone.model_.nodes)
     assert_array_equal(shared.model_.values, alone.model_.values)

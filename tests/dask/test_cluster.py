@@ -20,12 +20,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from polymargin import LinearMarginClassifier, MarginBoostClassifier, load
+from polymargin.boosting.constants import Constants
+from polymargin.boosting.fitting import boost
 from polymargin.cli import main
 from polymargin.dask import DaskLinearMarginClassifier, DaskMarginBoostClassifier, WorkerLostError
 from polymargin.dask.checkpoints import Checkpoint
 from polymargin.dask.team import Team
 
 pytestmark = pytest.mark.usefixtures("client")
+UNSHARPENED = Constants(sharp_jump=np.inf)
 
 
 def spread(*arrays):
@@ -91,7 +94,23 @@ def test_histograms_add_up_to_the_trees_of_one_machine(data):
     assert_allclose(model.margin_vectors(X), local.margin_vectors(X), atol=1e-4)
 
 
-def test_merged_codes_still_close_in_on_narrow_classes():
+@pytest.mark.parametrize("n_sparse", [0, 200])
+def test_merged_bins_add_up_to_the_trees_of_one_machine(data, n_sparse):
+    """A leaf merges up to 60 bins into a few. Only one machine sharpens thresholds."""
+    rng, y = np.random.default_rng(0), data[1]
+    words = rng.random((len(y), n_sparse)) < 0.01 + 0.02 * (y[:, None] == np.arange(n_sparse))
+    X = np.hstack([(data[0] * 5).round().clip(-30, 30), words])
+    X[::7, 0] = np.nan
+    parameters = {"n_estimators": 2, "max_samples": 1.0, "max_leaf_nodes": 12}
+    model = DaskMarginBoostClassifier(**parameters).fit(*spread(X, y))
+    with mock.patch.dict(boost.__kwdefaults__, constants=UNSHARPENED):
+        local = MarginBoostClassifier(**parameters).fit(X, y)
+        unmerged = MarginBoostClassifier(rows_per_threshold=0, **parameters).fit(X, y)
+    assert_allclose(model.margin_vectors(X), local.margin_vectors(X), atol=1e-4)
+    assert np.abs(model.margin_vectors(X) - unmerged.margin_vectors(X)).max() > 0.05
+
+
+def test_merged_bins_still_close_in_on_narrow_classes():
     X = np.tile(np.arange(200.0), 10)[:, None]
     y = (X[:, 0] // 7 % 3).astype(int)
     model = DaskMarginBoostClassifier(n_estimators=15, max_leaf_nodes=128, max_bins=255)

@@ -17,7 +17,7 @@ class Constants:
     # A dense feature is searched in proportion to its importance so far, to this power...
     importance_power: float = 0.5
     # ...plus this share of the mean, so that one which has not helped yet still gets its chance.
-    exploration: float = 0.2
+    exploration: float = 1.0
     # A split's gain counts toward importance beyond the level that noise passes this often.
     significance: float = 0.01
 
@@ -30,9 +30,6 @@ class Constants:
     young_share: float = 1 / 16
     # More thresholds than this gain nothing, and their histograms leave the first-level cache.
     most_thresholds: int = 32
-    # Thresholds fall between a leaf's own extremes up to so many rows. In larger leaves those
-    # are near the inherited bounds, and not worth a pass.
-    narrowed_rows: int = 400
     # A threshold is sharpened where the label jumps by so many times the level of chance.
     sharp_jump: float = 1.0
     # Weighs a category split's gain against what ordering so many levels gains by chance.

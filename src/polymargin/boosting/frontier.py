@@ -38,7 +38,6 @@ class Rules(NamedTuple):
     young_leaves: int = 0  # a tree with fewer splits all its leaves in a wave
     rows_per_threshold: float = 0.0  # 0 tries every threshold
     most_thresholds: int = 255
-    narrowed_rows: int = 2**62
     sharp_jump: float = np.inf
     category_penalty: float = 0.0
     chance_level: float = 0.0  # gains up to so many times `gain_by_chance` may well be chance
@@ -53,7 +52,7 @@ class Frontier(NamedTuple):
     leaves: np.ndarray
     candidates: np.ndarray
     candidate_sets: np.ndarray
-    ranges: np.ndarray  # [leaf, 2, feature]: its bins are above the first and at most the second
+    ranges: np.ndarray  # [leaf, 2, dense feature]: the lowest and highest bin that it can hold
 
     @classmethod
     def allocate(cls, max_leaves: int, n_features: int, bins: Bins) -> Self:
@@ -88,7 +87,13 @@ def plant(tree: Frontier, key: int, n_rows: int, n_bins: np.ndarray) -> None:
     tree.size[0] = 1
     _open_leaf(tree, np.int64(0), key, np.float32(n_rows))
     for feature in range(len(n_bins)):
-        tree.ranges[0, 0, feature], tree.ranges[0, 1, feature] = MISSING, n_bins[feature] - 1
+        tree.ranges[0, 0, feature], tree.ranges[0, 1, feature] = MISSING + 1, n_bins[feature] - 1
+
+
+@subkernel
+def bin_range(tree: Frontier, leaf: int, feature: int) -> tuple[int, int]:
+    """Return the lowest and the highest bin that the leaf's ancestors have left it."""
+    return np.int64(tree.ranges[leaf, 0, feature]), np.int64(tree.ranges[leaf, 1, feature])
 
 
 @subkernel
@@ -104,8 +109,7 @@ def _split(tree: Frontier, parent: int, leaf: int, rules: Rules) -> None:
             tree.sets[leaf, word] = tree.candidate_sets[parent, word]
     elif node.feature < ranges.shape[2]:
         ranges[parent, 1, node.feature] = node.threshold
-        if node.threshold != MISSING:
-            ranges[leaf, 0, node.feature] = node.threshold
+        ranges[leaf, 0, node.feature] = max(ranges[leaf, 0, node.feature], node.threshold + 1)
     _open_leaf(tree, leaf, mix(state.key, -leaf - rules.max_leaves), state.n_moved)
     _open_leaf(tree, parent, mix(state.key, -leaf), state.n_rows - state.n_moved)
 

@@ -7,14 +7,20 @@ import numpy as np
 
 from polymargin.boosting.binned import Pool
 from polymargin.boosting.binning import MISSING, Bins
-from polymargin.boosting.frontier import Frontier, Rules, finished_trees, plant, split_best_leaves
+from polymargin.boosting.frontier import (
+    Frontier,
+    Rules,
+    bin_range,
+    finished_trees,
+    plant,
+    split_best_leaves,
+)
 from polymargin.boosting.gradients import Derivatives
 from polymargin.boosting.histograms import (
     WHOLE,
     fill_histograms,
     lay_grid,
     lay_grids,
-    narrow_ranges,
 )
 from polymargin.boosting.sampling import Sample, draw_sample, partition
 from polymargin.boosting.sketching import gain_by_chance
@@ -134,8 +140,6 @@ def _search_wave(
         turn += 1
         if turn % n_shares != share:
             continue
-        if state.n_rows <= rules.narrowed_rows:
-            narrow_ranges(tree, leaf, sample, job.by_row)
         n_grids = lay_grids(histograms, tree, leaf, pool, rules)
         grids = histograms.grids[:n_grids]
         fill_histograms(histograms.sums, grids, n_sparse, pool, job.by_row, sample, leaf)
@@ -147,8 +151,7 @@ def _search_wave(
             feature = grids[0].feature = candidate.feature
             low, high = MISSING + 1, pool.n_bins[feature] - 1
             if feature < len(pool.rates):
-                low = np.int64(tree.ranges[leaf, 0, feature]) + 1
-                high = np.int64(tree.ranges[leaf, 1, feature])
+                low, high = bin_range(tree, leaf, feature)
             if high - low > 1:
                 lay_grid(grids[0], np.int64(WHOLE + 1), np.int64(WHOLE + 2), low, high, high, 0.0)
                 none = np.int64(0)

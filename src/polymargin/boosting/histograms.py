@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from polymargin.boosting.binned import Pool
 from polymargin.boosting.binning import MISSING
-from polymargin.boosting.frontier import Frontier, Rules
+from polymargin.boosting.frontier import Frontier, Rules, bin_range
 from polymargin.boosting.randomness import uniform
 from polymargin.boosting.sampling import LOOK_AHEAD, Sample
 from polymargin.runtime import simd
@@ -113,24 +113,9 @@ def lay_grids(histograms: Histograms, tree: Frontier, leaf: int, pool: Pool, rul
         elif k >= n_dense or pool.is_categorical[grid.feature]:
             wanted = high
         else:
-            low = np.int64(tree.ranges[leaf, 0, grid.feature]) + 1
-            high = np.int64(tree.ranges[leaf, 1, grid.feature])
+            low, high = bin_range(tree, leaf, np.int32(grid.feature))
         start = lay_grid(grid, start, first, low, high, wanted, uniform(~key, k))
     return n_grids
-
-
-@subkernel
-def narrow_ranges(tree: Frontier, leaf: int, sample: Sample, by_row: np.ndarray) -> None:
-    """Shrink the ranges that a leaf has inherited to the bins that its rows are in."""
-    members, ranges = sample.members[sample.bounds[leaf, 0] : sample.bounds[leaf, 1]], tree.ranges
-    for first in range(0, ranges.shape[2], simd.WORD_WIDTH):
-        highest = simd.load_word(by_row, (members[0].row, first))
-        below = highest - 1  # which wraps MISSING round to the top, out of the way
-        for member in members:
-            own_bins = simd.load_word(by_row, (member.row, first))
-            below, highest = simd.minimum(below, own_bins - 1), simd.maximum(highest, own_bins)
-        simd.store(ranges, (leaf, 0, first), below)
-        simd.store(ranges, (leaf, 1, first), highest)
 
 
 @subkernel

@@ -71,7 +71,9 @@ class LeastSquaresTrees:
         sums = np.zeros((len(trees.nodes), n_outputs + 2))
         leaves = np.empty((n_rows, n_trees), np.uint32)
         found = np.empty((n_trees, BLOCK), leaf_dtype(self._rules.max_leaves))
-        _sum_by_leaf(trees, self._pool_bins.blocks, pulls, masses, self.weights, found, leaves, sums)
+        _sum_by_leaf(
+            trees, self._pool_bins.blocks, pulls, masses, self.weights, found, leaves, sums
+        )
         means = sums[:, 2:] / (sums[:, 1:2] + 1e-300)
         return Fitted(trees.with_features(self._pool.features), means, sums[:, 0], leaves)
 

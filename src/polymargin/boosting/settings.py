@@ -60,7 +60,6 @@ class Settings:
             young_leaves=int(constants.young_share * self.max_leaf_nodes),
             rows_per_threshold=float(self.rows_per_threshold),
             most_thresholds=constants.most_thresholds if self.rows_per_threshold else MAX_BINS,
-            narrowed_rows=constants.narrowed_rows,
             sharp_jump=constants.sharp_jump if self.rows_per_threshold else math.inf,
             category_penalty=constants.category_penalty,
             chance_level=chance_level(n_classes, constants),

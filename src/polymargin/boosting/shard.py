@@ -41,7 +41,7 @@ class Shard:
     """Joins the three parts that hold rows: their bins, their scores, and the trees' samples."""
 
     def __init__(self, rows: Rows, plan: Plan) -> None:
-        self._rows, self._plan, settings = rows, plan, plan.settings
+        self._rows, self.plan, settings = rows, plan, plan.settings
         self.binned = BinnedMatrix(
             rows.X, plan.bins, plan.usable, settings.pool_sizes, rows.threads
         )
@@ -76,7 +76,7 @@ class Shard:
         derivatives, threads = self.scores.derivatives, self._rows.threads
         if not dense:
             return screen_sparse(self.binned, derivatives, key, threads)
-        n_bins = self._plan.bins.n_bins[self._plan.usable.dense]
+        n_bins = self.plan.bins.n_bins[self.plan.usable.dense]
         return screen_dense(self.binned, n_bins, derivatives, key, threads)
 
     def grow(self, round: Round) -> tuple[Trees, np.ndarray]:
@@ -87,8 +87,8 @@ class Shard:
 
     def jobs(self, round: Round, bins: PoolBins) -> list[Job]:
         """Describe a round's trees. Sampling is unbiased at any cutoff, so a shard sets its own."""
-        derivatives, cutoff = self.scores.derivatives, self._plan.settings.constants.least_cutoff
-        if self._plan.settings.max_samples < self._plan.shape.n_rows:
+        derivatives, cutoff = self.scores.derivatives, self.plan.settings.constants.least_cutoff
+        if self.plan.settings.max_samples < self.plan.shape.n_rows:
             cutoff = max(cutoff, float(derivatives.magnitudes.sum()) / self._budget)
         return [
             Job(round.pool, bins.by_row, derivatives, cutoff, key, round.rules)

@@ -1,181 +1,184 @@
 """The booster's rows on a cluster: one `Shard` on each worker, and sums on the client.
 
-The client and every worker keep a copy of each growing tree. In one round trip, the workers accept
-the last offers and return the new leaves' histograms, for all trees of the round.
+The client and every worker keep a copy of each growing tree. In one round trip, the workers split
+on the last candidates and return the new leaves' histograms, for all trees of the round.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from dask.base import tokenize
 
-from polymargin.boosting.codes import count_filled
 from polymargin.boosting.forest import Forest
-from polymargin.boosting.grower import advance_tree, start_tree
-from polymargin.boosting.growth import Columns, Growth, Rules, harvest
-from polymargin.boosting.settings import Shape
-from polymargin.boosting.shard import Plan, Round, Shard, choose_held_out
+from polymargin.boosting.frontier import Frontier, finished_trees
+from polymargin.boosting.growing import Job, Workspace, split_wave, start_tree
+from polymargin.boosting.quantiles import Summary
+from polymargin.boosting.rows import HeldOut, Rows, WeightTotals
+from polymargin.boosting.shard import Plan, Round, Shard
 from polymargin.boosting.splitting import Scratch
-from polymargin.boosting.summary import Summary
 from polymargin.boosting.trees import Trees
-from polymargin.dask.histograms import (
-    Merging,
-    Packer,
-    Parcel,
-    pack,
-    plant_tree,
-    search,
-    split_leaves,
-)
+from polymargin.dask.histograms import Parcel, pack, plant_tree, search, split_leaves
 from polymargin.dask.partitions import Block
 from polymargin.dask.team import Team
 from polymargin.losses import Loss
 from polymargin.runtime.threads import run_tasks
+from polymargin.validation import Splitter
 
-_MOST_QUANTILES = 1024  # of one column on one worker
-_YOUNG_SHARE = 1 / 16  # of the leaves that a tree may have
+_MOST_HELD_OUT_SCORES = 2**22  # that one worker sends to the client
 
-Offers = tuple[bytes, bytes]  # a tree's `offers` and `offer_sets`; as arrays they pickle slowly
+Candidates = list[bytes]  # see `_candidate_arrays`; as arrays they pickle slowly
 
 
-class WorkerShard(Shard):
-    """A worker's partitions, with those for validation held out below them."""
+class Worker:
+    """What a worker keeps between calls: its rows, then their shard, and the round in hand."""
 
     def __init__(
         self, training: list[Block], validation: list[Block], n_classes: int, threads: int
     ) -> None:
-        super().__init__(*Block.stack([*training, *validation]), n_classes, threads)
-        self._bounds = np.cumsum([0, *(len(block.y) for block in training + validation)])
-        self._n_training = self._bounds[len(training)]
-        self._n_filled = sum(count_filled(block.X) for block in training)
-        self.hold_out(np.arange(self._n_training, len(self.y)))
-        self._packers: list[Packer] = []
-
-    def n_filled(self) -> int:
-        """Count the training rows' filled cells."""
-        return self._n_filled
+        X, y, weights = Block.stack([*training, *validation])
+        bounds = np.cumsum([0, *(len(block.y) for block in training + validation)])
+        self._partitions = list(map(slice, bounds[:-1], bounds[1:]))
+        held_out = np.arange(bounds[len(training)], len(y))
+        self.rows = Rows(X, y, weights, n_classes, held_out, False, None, threads)
+        self._parcels: list[Parcel] = []
 
     def tokens(self) -> list[str]:
         """Return a hash of each partition."""
-        return [tokenize(self.X[p], self.y[p], self._all_weights[p]) for p in self._partitions()]
+        rows = self.rows
+        return [tokenize(rows.X[p], rows.y[p], rows.weights[p]) for p in self._partitions]
 
-    def hold_out_share(self, share: float, seed: int) -> None:
+    def hold_out(self, share: float, seed: int) -> None:
         """Choose by partition, so that a fit that resumes on other workers holds out the same."""
-        rows = [p.start + choose_held_out(self.y[p], share, seed) for p in self._partitions()]
-        self.hold_out(np.concatenate(rows))
+        X, y = self.rows.X, self.rows.y
+        parts = [p.start + Splitter.of(X[p], y[p]).hold_out(share, seed) for p in self._partitions]
+        self.rows = replace(self.rows, held_out=np.concatenate(parts), trains_on_held_out=True)
 
-    def quantiles(self, shape: Shape, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return a thinned summary as columns, values and the weights that they stand for."""
-        starts, values, counts, n_rows = self.summarise(shape, seed)
-        lengths = np.diff(starts)
-        columns = np.repeat(np.arange(len(lengths)), lengths)
-        ranks, strides = np.arange(len(values)) - starts[columns], lengths // _MOST_QUANTILES + 1
-        kept = np.flatnonzero((ranks % strides[columns] == 0) | (ranks == lengths[columns] - 1))
-        weights = np.add.reduceat(counts, kept) * (self.class_totals().sum() / n_rows)
-        return columns[kept], values[kept], weights
+    def totals(self) -> WeightTotals:
+        """See `Rows`."""
+        return self.rows.totals()
+
+    def summarise(self, seed: int, n_rows: int) -> Summary:
+        """Describe this worker's part of `n_rows`, with counts that stand for its weight."""
+        totals = self.totals()
+        summary = self.rows.summarise(seed, totals.n_rows / n_rows)
+        return summary.thinned((totals.training + totals.joining).sum())
+
+    def make_shard(self, plan: Plan) -> None:
+        """Bin the rows."""
+        self._shard = Shard(self.rows, plan)
+
+    def on_shard(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a method of the shard."""
+        return method(self._shard, *arguments)
+
+    def score_held_out(self, forest: Forest) -> HeldOut:
+        """See `Rows`. Of very many rows, an even sample is enough."""
+        stride = len(self.rows.held_out) * forest.n_classes // _MOST_HELD_OUT_SCORES + 1
+        return replace(self.rows, held_out=self.rows.held_out[::stride]).score_held_out(forest)
 
     def first_wave(self, round: Round) -> list[Parcel]:
         """Draw each tree's sample, and return the histograms of its root."""
-        self._trees = self.grower.assign(self.jobs(round))
-        self._merging = Merging.of(self._plan, round.pool)
-        for _, growth, sample in self._trees[len(self._packers) :]:
-            self._packers.append(Packer.allocate(self._plan.bins.n_codes, growth, sample))
-        return self._wave(start_tree, list(range(len(self._trees))))
+        self._bins = self._shard.binned.select(round.pool)
+        self._jobs = self._shard.jobs(round, self._bins)
 
-    def next_wave(self, offers: dict[int, Offers]) -> list[Parcel]:
+        def start(job: Job, workspace: Workspace) -> None:
+            start_tree(job, workspace)
+            workspace.tree.leaves["n_rows"][0] = self._shard.plan.settings.max_samples
+
+        return self._wave(start, list(range(len(round.keys))))
+
+    def next_wave(self, candidates: dict[int, Candidates]) -> list[Parcel]:
         """Split the leaves of the trees that go on growing, and return the new histograms."""
-        for tree, (nodes, sets) in offers.items():
-            growth = self._trees[tree][1]
-            growth.offers.view(np.uint8)[: len(nodes)] = np.frombuffer(nodes, np.uint8)
-            growth.offer_sets.ravel().view(np.uint8)[: len(sets)] = np.frombuffer(sets, np.uint8)
-        return self._wave(advance_tree, list(offers))
+        workspaces = self._shard.grower.workspaces(self._jobs)
+        for t, contents in candidates.items():
+            for array, content in zip(_candidate_arrays(workspaces[t].tree), contents, strict=True):
+                array[:] = np.frombuffer(content, np.uint8)
+        return self._wave(split_wave, list(candidates))
 
-    def _wave(self, step: Callable[..., Any], trees: list[int]) -> list[Parcel]:
-        def fill(tree: int) -> Parcel:
-            (job, growth, sample), packer = self._trees[tree], self._packers[tree]
-            step(job._replace(rules=_wave_rules(job.rules, growth)), growth, sample)
-            pack(job, growth, sample, self._merging, packer)
-            starts, places, cells = packer.parcel
-            size = growth.size[0]
-            return Parcel(starts[: size + 1], places[: starts[size]], cells[: starts[size]])
+    def leaf_sums(self, trees: Trees) -> np.ndarray:
+        """See `Scores`."""
+        return self._shard.scores.leaf_sums(trees, self._bins.blocks)
 
-        return run_tasks(fill, trees, self.threads)
+    def _wave(self, step: Callable[[Job, Workspace], Any], growing: list[int]) -> list[Parcel]:
+        jobs, grower = self._jobs, self._shard.grower
+        workspaces, scratches = grower.workspaces(jobs), grower.scratches(len(jobs), jobs[0].pool)
+        for t in range(len(self._parcels), len(jobs)):
+            self._parcels.append(Parcel.allocate(workspaces[t], scratches[t].histograms))
 
-    def _partitions(self) -> list[slice]:
-        return list(map(slice, self._bounds[:-1], self._bounds[1:]))
+        def fill(t: int) -> Parcel:
+            step(jobs[t], workspaces[t])
+            pack(jobs[t], workspaces[t], scratches[t].histograms, self._parcels[t])
+            return self._parcels[t].trimmed(workspaces[t].tree.size[0])
+
+        return run_tasks(fill, growing, self.rows.threads)
 
 
 class ClusterRows:
-    """The sum of a team's `WorkerShard`s. `Shard` documents the methods."""
+    """The `Rows` of a team's workers, taken together."""
+
+    offsets = None
 
     def __init__(self, team: Team) -> None:
         self.team = team
 
-    def hold_out_share(self, share: float, seed: int) -> None:
-        self.team.defer(WorkerShard.hold_out_share, share, seed)
+    def totals(self) -> WeightTotals:
+        return WeightTotals._make(map(sum, zip(*self.team.call(Worker.totals), strict=True)))
 
-    def class_totals(self) -> np.ndarray:
-        return self.team.total(Shard.class_totals)
+    def summarise(self, seed: int) -> Summary:
+        return Summary.merged(self.team.call(Worker.summarise, seed, self.totals().n_rows))
 
-    def held_out_totals(self) -> np.ndarray:
-        return self.team.total(Shard.held_out_totals)
 
-    def summarise(self, shape: Shape, seed: int) -> Summary:
-        parts = self.team.call(WorkerShard.quantiles, shape, seed)
-        columns, values, weights = map(np.concatenate, zip(*parts, strict=True))
-        total = self.class_totals().sum()
-        return Summary.of_entries(columns, values, weights, shape.n_features, total)
+class ClusterShards:
+    """The sum of the workers' shards. `Shard` documents the methods."""
 
-    def prepare(self, plan: Plan) -> None:
-        self._plan = plan
-        self._scratch = Scratch.allocate(plan.bins.n_codes, plan.settings.max_features)
-        self.team.defer(Shard.prepare, plan)
+    def __init__(self, rows: ClusterRows, plan: Plan) -> None:
+        self._team, self._plan = rows.team, plan
+        self._scratch = Scratch.allocate(plan.bins.n_bins, sum(plan.settings.pool_sizes))
+        self._team.defer(Worker.make_shard, plan)
+
+    def train_on_held_out(self) -> None:
+        self._team.defer(Worker.on_shard, Shard.train_on_held_out)
 
     def restart(self, start: Forest | np.ndarray) -> None:
-        self.team.defer(Shard.restart, start)
+        self._team.defer(Worker.on_shard, Shard.restart, start)
 
-    def update(self, values: np.ndarray | None, loss: Loss) -> None:
-        self.team.defer(Shard.update, values, loss)
+    def update(self, loss: Loss, step: tuple[np.ndarray, np.ndarray] | None = None) -> None:
+        self._team.defer(Worker.on_shard, Shard.update, loss, step)
 
-    def column_cells(self, seed: int) -> np.ndarray:
-        return self.team.total(Shard.column_cells, seed)
+    def held_out_losses(self, loss: Loss, factors: np.ndarray) -> np.ndarray:
+        return self._team.total(Worker.on_shard, Shard.held_out_losses, loss, factors)
 
-    def grow(self, round: Round) -> Trees:
-        bins, rules = self._plan.bins, round.rules
-        columns, merging = Columns.of(bins, round.pool), Merging.of(self._plan, round.pool)
-        growths = [Growth.allocate(rules, len(round.pool), bins.set_words) for _ in round.keys]
-        for growth, key in zip(growths, round.keys, strict=True):
-            plant_tree(growth, key)
-        growing = list(range(len(growths)))
-        replies = self.team.call(WorkerShard.first_wave, round)
+    def score_held_out(self, forest: Forest) -> HeldOut:
+        """Each worker numbers its own rows, so `rows` means nothing to the client."""
+        parts = self._team.call(Worker.score_held_out, forest)
+        return HeldOut._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def screen(self, dense: bool, key: int) -> np.ndarray:
+        return self._team.total(Worker.on_shard, Shard.screen, dense, key)
+
+    def grow(self, round: Round) -> tuple[Trees, np.ndarray]:
+        (pool, rules, keys), bins = round, self._plan.bins
+        n_dense = len(pool.rates)
+        frontiers = [Frontier.allocate(rules.max_leaves, n_dense, bins) for _ in keys]
+        for tree, key in zip(frontiers, keys, strict=True):
+            plant_tree(tree, key, self._plan.settings.max_samples, pool.n_bins[:n_dense])
+        growing, replies = list(range(len(keys))), self._team.call(Worker.first_wave, round)
         while True:
-            offers = {}
-            for tree, *parcels in zip(growing, *replies, strict=True):
-                growth = growths[tree]
-                search(_joined(parcels), growth, self._scratch, columns, merging, rules)
-                size = growth.size[0]
-                made = growth.offers[:size].tobytes(), growth.offer_sets[:size].tobytes()
-                if split_leaves(growth, _wave_rules(rules, growth)):
-                    offers[tree] = made
-            if not offers:
-                return harvest(growths)
-            growing, replies = list(offers), self.team.call(WorkerShard.next_wave, offers)
-
-    def leaf_sums(self, trees: Trees) -> np.ndarray:
-        return self.team.total(Shard.leaf_sums, trees)
-
-    def held_out_losses(self, loss: Loss, scales: np.ndarray) -> np.ndarray:
-        return self.team.total(Shard.held_out_losses, loss, scales)
+            candidates = {}
+            for t, *parcels in zip(growing, *replies, strict=True):
+                search(Parcel.joined(parcels), frontiers[t], self._scratch, pool, rules)
+                found = [array.tobytes() for array in _candidate_arrays(frontiers[t])]
+                if split_leaves(frontiers[t], rules):
+                    candidates[t] = found
+            if not candidates:
+                trees = finished_trees(frontiers)
+                return trees, self._team.total(Worker.leaf_sums, trees)
+            growing, replies = list(candidates), self._team.call(Worker.next_wave, candidates)
 
 
-def _wave_rules(rules: Rules, growth: Growth) -> Rules:
-    """Split every leaf of a young tree at once: nearly all would be, and a wave is a round trip."""
-    is_young = growth.size[0] < _YOUNG_SHARE * rules.max_leaves
-    return rules._replace(wave_share=1.0) if is_young else rules
-
-
-def _joined(parcels: list[Parcel]) -> Parcel:
-    starts, places, cells = zip(*parcels, strict=True)
-    offsets = np.cumsum([0, *map(len, places[:-1])])
-    return Parcel(np.add(starts, offsets[:, None]), np.concatenate(places), np.concatenate(cells))
+def _candidate_arrays(tree: Frontier) -> list[np.ndarray]:
+    """Return the memory that a search writes to, which the workers need in order to split alike."""
+    arrays = tree.leaves, tree.candidates, tree.candidate_sets
+    return [array[: tree.size[0]].ravel().view(np.uint8) for array in arrays]

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from polymargin.boosting.builder import ForestBuilder
+from polymargin.boosting.rows import HeldOut
 from polymargin.boosting.stopping import Check
-from polymargin.boosting.training import Booster, Progress
+from polymargin.boosting.training import Progress
 from polymargin.storage import codec, container
 
 
@@ -24,9 +26,8 @@ class Checkpoint:
         if not self.path.parent.is_dir():
             raise ValueError(f"Cannot write {self.path}: there is no folder {self.path.parent}.")
 
-    def resume(self, booster: Booster) -> Progress | None:
-        """Have the booster write checkpoints, and return how far an earlier attempt came."""
-        self._write_on_reports(booster)
+    def read(self, n_levels: np.ndarray, n_classes: int) -> tuple[Progress, int] | None:
+        """Return how far an earlier attempt came, and its seed; None if there was none."""
         if not self.path.exists():
             return None
         document, arrays = container.read(self.path)
@@ -36,26 +37,20 @@ class Checkpoint:
                 "Delete it or choose another path."
             )
         with container.blaming(self.path):
-            forest, checks, last_round, booster.seed = codec.decode(document["state"], arrays, {})
-            shape = booster.shape
-            if (forest.n_features, forest.n_classes) != (shape.n_features, shape.n_classes):
+            forest, checks, last_round, held_out, seed = codec.decode(document["state"], arrays, {})
+            if not np.array_equal(forest.bins.n_levels, n_levels) or forest.n_classes != n_classes:
                 raise ValueError("its trees do not match the columns or classes")
-        builder = booster.begin(forest.bins.n_levels, forest)
-        return Progress(builder, [Check(*check) for check in checks], last_round)
+            checks, held_out = list(map(Check._make, checks)), HeldOut._make(held_out)
+        return Progress(ForestBuilder.of(forest), checks, last_round, held_out), seed
 
-    def _write_on_reports(self, booster: Booster) -> None:
-        show = booster.report
-
-        def report(progress: Progress) -> None:
-            if time.monotonic() - self._last_written >= self.interval:
-                self._write(progress, booster.seed)
-            show(progress)
-
-        booster.report = report
+    def write_if_due(self, progress: Progress, seed: int) -> None:
+        """Write the file if the last one is `interval` seconds old."""
+        if time.monotonic() - self._last_written >= self.interval:
+            self._write(progress, seed)
 
     def _write(self, progress: Progress, seed: int) -> None:
         arrays: list[np.ndarray] = []
-        state = progress.builder.build(), progress.checks, progress.last_round, seed
+        state = progress.builder.build(), *progress[1:], seed
         document = {"checkpoint_of": self.token, "state": codec.encode(state, arrays, {})}
         container.write(self.path, document, arrays)
         self._last_written = time.monotonic()

@@ -2,23 +2,25 @@
 
 import os
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from dask.base import tokenize
 
+from polymargin.boosting.fitting import Fit, boost
 from polymargin.boosting.forest import Forest
-from polymargin.boosting.settings import Shape
+from polymargin.boosting.settings import Settings
+from polymargin.boosting.training import Progress
 from polymargin.dask.base import DaskClassifier
-from polymargin.dask.boosting import ClusterRows, WorkerShard
+from polymargin.dask.boosting import ClusterRows, ClusterShards, Worker
 from polymargin.dask.checkpoints import Checkpoint
 from polymargin.dask.partitions import Partitions
 from polymargin.dask.team import Team
 from polymargin.estimators import targets
 from polymargin.estimators.base import Task
-from polymargin.estimators.boost import MarginBoostClassifier
+from polymargin.estimators.boost import MarginBoostClassifier, reporter
+from polymargin.estimators.progress import progress_bar
 
 
 class DaskMarginBoostClassifier(DaskClassifier, MarginBoostClassifier):
@@ -51,21 +53,37 @@ class DaskMarginBoostClassifier(DaskClassifier, MarginBoostClassifier):
         with closing(Team()) as team:
             task, training = self._read(team, X, y, sample_weight, resume=earlier is not None)
             validation = self._read_validation(team, task, X_val, y_val, sample_weight_val)
-            n_rows, has_validation = training.n_rows, validation is not None
+            stops_early = self._stops_early(earlier, validation is not None)
+            share = None if validation else self._held_out_share(training.n_rows)
             self._settle(team, task, training, validation)
             del training, validation  # lets Dask free the partitions
-            n_filled = team.total(WorkerShard.n_filled)
-            shape = Shape(n_rows, task.schema.n_features, len(task.classes), n_filled)
-            boost = partial(self._boost, ClusterRows(team), shape, task, earlier, has_validation)
-            if checkpoint is None:
-                boost()
-            else:
+            options, file = self._boosting_options(task, earlier), None
+            if checkpoint is not None:
                 token = self._token(team, task, earlier)
                 file = Checkpoint(Path(checkpoint), token, checkpoint_interval)
-                boost(file.resume)
-                file.path.unlink(missing_ok=True)
+                if saved := file.read(options["n_levels"], len(task.classes)):
+                    options["interrupted"], options["seed"] = saved
+            if stops_early and share:
+                team.defer(Worker.hold_out, share, options["seed"])
+            fit = self._boost(team, stops_early, file, options)
+        self._adopt_fit(task, fit, options["seed"])
+        if file:
+            file.path.unlink(missing_ok=True)
         self.traffic_ = team.traffic
         return self
+
+    def _boost(
+        self, team: Team, stops_early: bool, file: Checkpoint | None, options: dict[str, Any]
+    ) -> Fit:
+        with progress_bar(self.verbose) as show:
+
+            def report(progress: Progress, settings: Settings) -> None:
+                if file:
+                    file.write_if_due(progress, options["seed"])
+                reporter(show)(progress, settings)
+
+            rows = ClusterRows(team)
+            return boost(rows, ClusterShards, stops_early=stops_early, report=report, **options)
 
     def _read_validation(
         self, team: Team, task: Task, X: Any, y: Any, sample_weight: Any
@@ -102,12 +120,12 @@ class DaskMarginBoostClassifier(DaskClassifier, MarginBoostClassifier):
             )
             for address, hand in hands.items()
         }
-        team.settle(WorkerShard, arguments)
+        team.settle(Worker, arguments)
 
     def _token(self, team: Team, task: Task, earlier: Forest | None) -> str:
         """Hash all that decides the model, apart from which worker has which partition."""
         parameters = self.get_params(deep=False)
         for name in ("n_jobs", "verbose", "random_state"):  # a checkpoint has its seed
             del parameters[name]
-        partitions = sorted(token for own in team.call(WorkerShard.tokens) for token in own)
+        partitions = sorted(token for own in team.call(Worker.tokens) for token in own)
         return tokenize(partitions, parameters, task.classes.tolist(), task.schema, earlier)
