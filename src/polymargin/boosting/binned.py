@@ -52,7 +52,7 @@ class Pool(NamedTuple):
     def of(cls, bins: Bins, features: np.ndarray, rates: np.ndarray) -> Self:
         """Describe the `features`, of which the first `len(rates)` are dense."""
         sparse = features[len(rates) :]
-        zero_bins = np.zeros(len(sparse) + -len(sparse) % simd.WORD_WIDTH, bins.dtype)
+        zero_bins: np.ndarray = np.zeros(len(sparse) + -len(sparse) % simd.WORD_WIDTH, bins.dtype)
         zero_bins[: len(sparse)] = bins.zero_bins[sparse]
         return cls(features, bins.n_bins[features], bins.n_levels[features] > 0, rates, zero_bins)
 

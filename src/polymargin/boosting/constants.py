@@ -13,7 +13,9 @@ class Constants:
     # Features. One with less than this share of non-zero values is sparse: skipping its zeros pays.
     sparse_share: float = 0.1
     # So many sparse features join a round. Screening finds those that matter, so few are enough.
-    sparse_pool: int = 128
+    sparse_pool: int = 256
+    # Each tree searches about so many of them, or a round's trees would all be much the same.
+    sparse_per_tree: int = 96
     # A dense feature is searched in proportion to its importance so far, to this power...
     importance_power: float = 0.5
     # ...plus this share of the mean, so that one which has not helped yet still gets its chance.
@@ -34,6 +36,10 @@ class Constants:
     sharp_jump: float = 1.0
     # Weighs a category split's gain against what ordering so many levels gains by chance.
     category_penalty: float = 4.0
+
+    # A hessian is at least |gradient|. For a class with less than this share of an average class's
+    # weight the floor is lower: it has far to climb, and must arrive before the others overfit.
+    rare_class: float = 0.25
 
     # Steps. No leaf moves a score by more than so many units of the loss's scale.
     longest_step: float = 4.0

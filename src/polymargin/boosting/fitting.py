@@ -121,4 +121,6 @@ def _plan(
     shape = Shape(totals.n_rows, len(usable.dense), len(usable.sparse), len(totals.training))
     settings = choose_settings(shape, chosen, constants)
     bins = bins or Bins.of_summary(summary, n_levels, settings.max_bins)
-    return Plan(shape, settings, bins, usable)
+    weights = totals.training + totals.joining
+    floors = np.sqrt(np.minimum(weights / (constants.rare_class * weights.mean()), 1))
+    return Plan(shape, settings, bins, usable, floors)

@@ -5,12 +5,13 @@ leaves with the best candidates are split. A wave is one step for threads or a c
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from polymargin.boosting.binned import Pool
 from polymargin.boosting.binning import MISSING, Bins
-from polymargin.boosting.randomness import mix
+from polymargin.boosting.randomness import mix, uniform
 from polymargin.boosting.trees import IN_SET, NODE, Trees
 from polymargin.runtime import simd
 from polymargin.runtime.jit import subkernel
@@ -40,6 +41,7 @@ class Rules(NamedTuple):
     most_thresholds: int = 255
     sharp_jump: float = np.inf
     category_penalty: float = 0.0
+    sparse_rate: float = 1.0  # the share of the pool's sparse features that one tree searches
     chance_level: float = 0.0  # gains up to so many times `gain_by_chance` may well be chance
 
 
@@ -53,15 +55,18 @@ class Frontier(NamedTuple):
     candidates: np.ndarray
     candidate_sets: np.ndarray
     ranges: np.ndarray  # [leaf, 2, dense feature]: the lowest and highest bin that it can hold
+    searched: np.ndarray  # a bit for each of the pool's sparse features
 
     @classmethod
-    def allocate(cls, max_leaves: int, n_features: int, bins: Bins) -> Self:
+    def allocate(cls, max_leaves: int, pool: Pool, bins: Bins) -> Self:
         """Make room for one tree at a time."""
         nodes, candidates = np.zeros((2, max_leaves), NODE)
         sets, candidate_sets = np.zeros((2, max_leaves, bins.set_words), np.uint32)
-        ranges = np.zeros((max_leaves, 2, n_features + -n_features % simd.WORD_WIDTH), bins.dtype)
-        leaves = np.zeros(max_leaves, _LEAF)
-        return cls(np.ones(1, np.int64), nodes, sets, leaves, candidates, candidate_sets, ranges)
+        width = len(pool.rates) + -len(pool.rates) % simd.WORD_WIDTH
+        ranges: np.ndarray = np.zeros((max_leaves, 2, width), bins.dtype)
+        searched = np.zeros(len(pool.zero_bins) // simd.WORD_WIDTH, np.uint64)
+        size, leaves = np.ones(1, np.int64), np.zeros(max_leaves, _LEAF)
+        return cls(size, nodes, sets, leaves, candidates, candidate_sets, ranges, searched)
 
 
 def finished_trees(frontiers: Sequence[Frontier]) -> Trees:
@@ -82,16 +87,21 @@ def _open_leaf(tree: Frontier, leaf: int, key: int, n_rows: float) -> None:
 
 
 @subkernel
-def plant(tree: Frontier, key: int, n_rows: int, n_bins: np.ndarray) -> None:
-    """Start a tree of one leaf, on dense features that have `n_bins`."""
-    tree.size[0] = 1
+def plant(tree: Frontier, key: int, n_rows: int, pool: Pool, rules: Rules) -> None:
+    """Start a tree of one leaf, and draw its sparse features."""
+    tree.size[0], n_dense, sparse_key = 1, len(pool.rates), mix(key, np.int64(3))
     _open_leaf(tree, np.int64(0), key, np.float32(n_rows))
-    for feature in range(len(n_bins)):
-        tree.ranges[0, 0, feature], tree.ranges[0, 1, feature] = MISSING + 1, n_bins[feature] - 1
+    for j in range(n_dense):
+        tree.ranges[0, 0, j], tree.ranges[0, 1, j] = MISSING + 1, pool.n_bins[j] - 1
+    for word in range(len(tree.searched)):
+        tree.searched[word] = 0
+    for j in range(len(pool.features) - n_dense):
+        is_drawn = uniform(sparse_key, j) < rules.sparse_rate
+        tree.searched[j >> 6] |= np.uint64(is_drawn) << np.uint64(j & 63)
 
 
 @subkernel
-def bin_range(tree: Frontier, leaf: int, feature: int) -> tuple[int, int]:
+def bin_range(tree: Frontier, leaf: int, feature: int) -> tuple[Any, Any]:
     """Return the lowest and the highest bin that the leaf's ancestors have left it."""
     return np.int64(tree.ranges[leaf, 0, feature]), np.int64(tree.ranges[leaf, 1, feature])
 

@@ -26,15 +26,15 @@ class Derivatives(NamedTuple):
 def store_derivatives(
     gradients: np.ndarray,
     hessians: np.ndarray,
-    floor: float,
+    floors: np.ndarray,
     weights: np.ndarray,
     first_row: int,
     out: Derivatives,
 ) -> None:
     """Multiply the derivatives of consecutive rows by their weights, and write them to `out`.
 
-    A hessian is raised to `floor` x |gradient|. A badly wrong row has a full gradient and almost
-    no hessian, so plain Newton steps would overshoot wherever labels are noisy.
+    A hessian is raised to its class's floor x |gradient|. A badly wrong row has a full gradient and
+    almost no hessian, so plain Newton steps would overshoot wherever labels are noisy.
     """
     n_classes = gradients.shape[1]
     for i in range(len(gradients)):
@@ -43,7 +43,7 @@ def store_derivatives(
             gradient = simd.load_some(gradients, (i, j), n_classes - j, 0) * weights[row]
             hessian = simd.load_some(hessians, (i, j), n_classes - j, 0) * weights[row]
             size = simd.maximum(gradient, gradient * -1)
-            hessian = simd.maximum(hessian, size * floor)
+            hessian = simd.maximum(hessian, size * simd.load_some(floors, (j,), n_classes - j, 0))
             simd.store_some(out.gradients, (row, j), n_classes - j, gradient)
             simd.store_some(out.hessians, (row, j), n_classes - j, hessian)
             sizes += size

@@ -66,7 +66,7 @@ class Grower:
         """Return room for each job."""
         for job in jobs[len(self._workspaces) :]:
             n_classes, max_leaves = job.derivatives.gradients.shape[1], job.rules.max_leaves
-            tree = Frontier.allocate(max_leaves, len(job.pool.rates), self._bins)
+            tree = Frontier.allocate(max_leaves, job.pool, self._bins)
             sample = Sample.allocate(self._capacity, n_classes, max_leaves)
             self._workspaces.append(Workspace(tree, sample))
         return self._workspaces[: len(jobs)]
@@ -123,7 +123,7 @@ def _grow_tree(job: Job, workspace: Workspace, scratch: Scratch) -> None:
 def _start_tree(job: Job, workspace: Workspace) -> None:
     tree, sample = workspace
     draw_sample(sample, job.derivatives, job.cutoff, job.key)
-    plant(tree, job.key, sample.bounds[0, 1], job.pool.n_bins[: len(job.pool.rates)])
+    plant(tree, job.key, sample.bounds[0, 1], job.pool, job.rules)
 
 
 @subkernel
@@ -132,7 +132,7 @@ def _search_wave(
 ) -> None:
     """Find the candidate of every `n_shares`-th new leaf."""
     (tree, sample), pool, rules, histograms = workspace, job.pool, job.rules, scratch.histograms
-    turn, n_sparse = 0, len(pool.features) - len(pool.rates)
+    turn = 0
     for leaf in range(tree.size[0]):
         state = tree.leaves[leaf]
         if not state.is_new or state.n_rows < 2 * rules.min_samples_leaf:
@@ -142,7 +142,7 @@ def _search_wave(
             continue
         n_grids = lay_grids(histograms, tree, leaf, pool, rules)
         grids = histograms.grids[:n_grids]
-        fill_histograms(histograms.sums, grids, n_sparse, pool, job.by_row, sample, leaf)
+        fill_histograms(histograms.sums, grids, tree.searched, pool, job.by_row, sample, leaf)
         find_candidate(scratch, n_grids, tree, leaf, pool, rules)
 
         # A candidate that is clearly no chance gets a second look, at all bins of its feature.
@@ -154,7 +154,7 @@ def _search_wave(
                 low, high = bin_range(tree, leaf, feature)
             if high - low > 1:
                 lay_grid(grids[0], np.int64(WHOLE + 1), np.int64(WHOLE + 2), low, high, high, 0.0)
-                none = np.int64(0)
+                none = tree.searched[:0]
                 fill_histograms(histograms.sums, grids[:1], none, pool, job.by_row, sample, leaf)
                 sharpen_candidate(histograms, tree, leaf, rules)
 

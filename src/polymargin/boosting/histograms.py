@@ -1,12 +1,12 @@
 """A leaf's histograms: the sums of its rows' sketches by feature and bin.
 
-A leaf searches a random subset of the dense features, and all sparse ones, which cost little since
-their zeros are skipped. In each it tries a few evenly spaced thresholds from a random start, as
+A leaf searches a random subset of the dense features, and all the sparse ones of its tree, whose
+zeros cost nothing. In each it tries a few evenly spaced thresholds from a random start, as
 extremely randomised trees do. The thresholds are drawn first, as a *grid*, and the bins between
 two of them are merged. So the cost of a histogram follows the leaf's size, not the feature's bins.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -53,14 +53,14 @@ def count_thresholds(n_rows: float, rules: Rules) -> int:
 
 
 @subkernel
-def place_of(grid: np.void, own_bin: int) -> int:
+def place_of(grid: Any, own_bin: int) -> Any:
     """Return where a bin of the grid's feature is summed."""
     place = (grid.origin + grid.step * np.int64(own_bin)) >> _SHIFT
     return np.int64(grid.start) if own_bin == MISSING else place
 
 
 @subkernel
-def last_bin_at(grid: np.void, place: int) -> int:
+def last_bin_at(grid: Any, place: int) -> Any:
     """Return the highest bin that is summed at `place` or before it."""
     highest = (((place + 1) << _SHIFT) - 1 - grid.origin) // grid.step
     return MISSING if place == grid.start else max(highest, np.int64(grid.low) - 1)
@@ -68,8 +68,8 @@ def last_bin_at(grid: np.void, place: int) -> int:
 
 @subkernel
 def lay_grid(
-    grid: np.void, start: int, first: int, low: int, high: int, n_thresholds: int, phase: float
-) -> int:
+    grid: Any, start: int, first: int, low: int, high: int, n_thresholds: int, phase: float
+) -> Any:
     """Spread the bins `low` to `high` over places from `first`, and return the next free place."""
     span = max(high - low, 0)
     grid.step = UNMERGED if n_thresholds >= span else int(n_thresholds * UNMERGED / span) + 1
@@ -106,7 +106,10 @@ def lay_grids(histograms: Histograms, tree: Frontier, leaf: int, pool: Pool, rul
     for k in range(n_grids):
         grid, first, low, wanted = histograms.grids[k], start + 1, MISSING + 1, n_thresholds
         if k >= n_dense:
-            grid.feature = len(pool.rates) + k - n_dense
+            j = k - n_dense
+            grid.feature, grid.start, grid.stop = len(pool.rates) + j, start, start
+            if not tree.searched[j >> 6] >> np.uint64(j & 63) & np.uint64(1):
+                continue
         high = pool.n_bins[grid.feature] - 1
         if k >= n_dense and pool.zero_bins[k - n_dense] == low:  # zero keeps a place of its own
             first, low, wanted = first + 1, low + 1, count_thresholds(n_rows / 10, rules)
@@ -119,7 +122,7 @@ def lay_grids(histograms: Histograms, tree: Frontier, leaf: int, pool: Pool, rul
 
 
 @subkernel
-def _add(sums: np.ndarray, place: int, sketch: np.ndarray) -> None:
+def _add(sums: np.ndarray, place: int, sketch: Any) -> None:
     simd.store(sums, (place, 0), simd.load(sums, (place, 0)) + sketch)
 
 
@@ -134,14 +137,15 @@ def clear(sums: np.ndarray, grids: np.ndarray) -> None:
 def fill_histograms(
     sums: np.ndarray,
     grids: np.ndarray,
-    n_sparse: int,
+    searched: np.ndarray,
     pool: Pool,
     by_row: np.ndarray,
     sample: Sample,
     leaf: int,
 ) -> None:
-    """Sum a leaf's rows on the `grids`. The last `n_sparse` of them leave out the zeros."""
+    """Sum a leaf's rows on the `grids`. Those of `searched` sparse features leave out zeros."""
     clear(sums, grids)
+    n_sparse = len(pool.features) - len(pool.rates) if len(searched) else 0
     n_dense, whole = len(grids) - n_sparse, simd.filled(sums, 0)
     dense, sparse, members = grids[:n_dense], grids[n_dense:], sample.members
     for k in range(np.uint64(sample.bounds[leaf, 0]), np.uint64(sample.bounds[leaf, 1])):
@@ -152,10 +156,11 @@ def fill_histograms(
         whole += sketch
         for slot in range(n_dense):
             _add(sums, place_of(dense[slot], row[dense[slot].feature]), sketch)
-        for first in range(0, n_sparse, simd.WORD_WIDTH):
+        for word in range(len(searched)):
+            first = word * simd.WORD_WIDTH
             own_bins = simd.load_word(row, (len(pool.rates) + first,))
             bits = simd.as_bits(simd.unequal(own_bins, simd.load_word(pool.zero_bins, (first,))))[0]
-            bits &= ~np.uint64(0) >> np.uint64(max(first + simd.WORD_WIDTH - n_sparse, 0))
+            bits &= searched[word]
             while bits:
                 grid = sparse[np.uint64(first) + trailing_zeros(bits)]  # type: ignore[call-arg]
                 _add(sums, place_of(grid, row[grid.feature]), sketch)
@@ -164,7 +169,7 @@ def fill_histograms(
 
 
 @subkernel
-def add_zeros(sums: np.ndarray, grid: np.void, zero_bin: int) -> None:
+def add_zeros(sums: np.ndarray, grid: Any, zero_bin: int) -> None:
     """Give the zeros of a sparse feature what its other bins leave of the leaf's sum."""
     rest = simd.load(sums, (WHOLE, 0))
     for place in range(grid.start, grid.stop):

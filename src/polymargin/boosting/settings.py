@@ -46,6 +46,7 @@ class Settings:
     tol: float
     fewest_features: int  # a leaf searches fewer than `max_features` if few features matter
     pool_sizes: tuple[int, int]  # the dense and the sparse features of one round
+    sparse_rate: float  # the share of the latter that each tree searches
     cheap_rounds: float  # beyond so many, going on takes more than `tol`
     constants: Constants
 
@@ -62,6 +63,7 @@ class Settings:
             most_thresholds=constants.most_thresholds if self.rows_per_threshold else MAX_BINS,
             sharp_jump=constants.sharp_jump if self.rows_per_threshold else math.inf,
             category_penalty=constants.category_penalty,
+            sparse_rate=self.sparse_rate,
             chance_level=chance_level(n_classes, constants),
         )
 
@@ -99,7 +101,9 @@ def choose_settings(
         count = _count(amount, shape.n_dense or shape.n_sparse)
         n_sparse = min(_count(amount, shape.n_sparse), _MOST_SPARSE_POOL)
         sizes = _dense_pool(count, shape), n_sparse
-        settings = replace(settings, max_features=count, fewest_features=count, pool_sizes=sizes)
+        settings = replace(
+            settings, max_features=count, fewest_features=count, pool_sizes=sizes, sparse_rate=1.0
+        )
     if "n_estimators" in given or "tol" in given:
         settings = replace(settings, cheap_rounds=math.inf)
     return replace(settings, max_samples=_count(settings.max_samples, shape.n_rows))
@@ -130,6 +134,7 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
         tol=0.02,
         fewest_features=4,
         pool_sizes=(_dense_pool(max_features, shape), sparse_pool),
+        sparse_rate=constants.sparse_per_tree / max(sparse_pool, constants.sparse_per_tree),
         cheap_rounds=max(3e6 * n_classes / n_rows, 8 * n_classes + 8),
         constants=constants,
     )

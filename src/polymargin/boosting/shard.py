@@ -27,6 +27,7 @@ class Plan(NamedTuple):
     settings: Settings
     bins: Bins
     usable: FeatureKinds
+    hessian_floors: np.ndarray  # for `store_derivatives`
 
 
 class Round(NamedTuple):
@@ -45,7 +46,9 @@ class Shard:
         self.binned = BinnedMatrix(
             rows.X, plan.bins, plan.usable, settings.pool_sizes, rows.threads
         )
-        self.scores = Scores(rows, settings.trees_per_round, settings.max_leaf_nodes)
+        self.scores = Scores(
+            rows, settings.trees_per_round, settings.max_leaf_nodes, plan.hessian_floors
+        )
         self._budget = settings.max_samples * min(len(rows.y) / plan.shape.n_rows, 1.0)
         # A sample's size is random, and next to never eight deviations above its mean.
         capacity = min(len(rows.y), int(self._budget + 8 * self._budget**0.5) + 8)

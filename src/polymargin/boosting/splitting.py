@@ -39,7 +39,7 @@ class Scratch(NamedTuple):
 @subkernel
 def _best_cut(
     histogram: np.ndarray, whole: Any, n_rows: float, ridge: Any, to_beat: float, rules: Rules
-) -> tuple[float, int, int, float]:
+) -> tuple[Any, int, int, Any]:
     """Return the best score, the last place that stays, the rule and the number of rows moved.
 
     Missing values, in place 0, are tried on both sides and alone.
@@ -61,7 +61,7 @@ def _best_cut(
         while end + 2 < len(histogram) and histogram[end + 1, COUNT] == 0:
             end += 1
         if histogram[end + 1, COUNT] > 0:
-            best_cut = (best_cut + end + (np.int64(n_rows) & 1)) // 2  # the middle of a gap
+            best_cut = (best_cut + end + (int(n_rows) & 1)) // 2  # the middle of a gap
     return best, best_cut, best_rule, n_moved
 
 
@@ -88,6 +88,8 @@ def find_candidate(
     for k in range(n_grids):
         grid, n_levels = scratch.histograms.grids[k], 0
         histogram = sums[grid.start : grid.stop]
+        if not len(histogram):
+            continue
         if grid.feature >= len(pool.rates):
             add_zeros(sums, grid, pool.zero_bins[grid.feature - len(pool.rates)])
         elif pool.is_categorical[grid.feature]:

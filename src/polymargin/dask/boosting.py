@@ -160,10 +160,9 @@ class ClusterShards:
 
     def grow(self, round: Round) -> tuple[Trees, np.ndarray]:
         (pool, rules, keys), bins = round, self._plan.bins
-        n_dense = len(pool.rates)
-        frontiers = [Frontier.allocate(rules.max_leaves, n_dense, bins) for _ in keys]
+        frontiers = [Frontier.allocate(rules.max_leaves, pool, bins) for _ in keys]
         for tree, key in zip(frontiers, keys, strict=True):
-            plant_tree(tree, key, self._plan.settings.max_samples, pool.n_bins[:n_dense])
+            plant_tree(tree, key, self._plan.settings.max_samples, pool, rules)
         growing, replies = list(range(len(keys))), self._team.call(Worker.first_wave, round)
         while True:
             candidates = {}

@@ -51,11 +51,10 @@ class Parcel(NamedTuple):
 def pack(job: Job, workspace: Workspace, histograms: Histograms, parcel: Parcel) -> None:
     """Sum a worker's rows in each new leaf into the parcel."""
     (tree, sample), pool, sums, count = workspace, job.pool, histograms.sums, 0
-    n_sparse = len(pool.features) - len(pool.rates)
     for leaf in range(tree.size[0]):
         if tree.leaves[leaf].is_new and sample.bounds[leaf, 1] > sample.bounds[leaf, 0]:
             grids = histograms.grids[: lay_grids(histograms, tree, leaf, pool, job.rules)]
-            fill_histograms(sums, grids, n_sparse, pool, job.by_row, sample, leaf)
+            fill_histograms(sums, grids, tree.searched, pool, job.by_row, sample, leaf)
             for place in range(grids[len(grids) - 1].stop):
                 if sums[place, COUNT] > 0:
                     simd.store(parcel.sums, (count, 0), simd.load(sums, (place, 0)))
