@@ -15,7 +15,12 @@ class Constants:
     # So many sparse features join a round. Screening finds those that matter, so few are enough.
     sparse_pool: int = 256
     # Each tree searches about so many of them, or a round's trees would all be much the same.
-    sparse_per_tree: int = 96
+    sparse_per_tree: int = 64
+    # Words add up their evidence, which suits small trees with a light ridge. Defaults move toward
+    # these as sparse features take over the importance, if there are well over `many_words`.
+    word_leaves: int = 8
+    word_ridge: float = 0.01
+    many_words: int = 500
     # A dense feature is searched in proportion to its importance so far, to this power...
     importance_power: float = 0.5
     # ...plus this share of the mean, so that one which has not helped yet still gets its chance.
@@ -37,9 +42,9 @@ class Constants:
     # Weighs a category split's gain against what ordering so many levels gains by chance.
     category_penalty: float = 4.0
 
-    # A hessian is at least |gradient|. For a class with less than this share of an average class's
-    # weight the floor is lower: it has far to climb, and must arrive before the others overfit.
-    rare_class: float = 0.25
+    # A class with less than this share of an average class's weight counts in split search as if it
+    # had that much. Else its few rows would be scattered over the leaves before any split saw them.
+    rare_class: float = 0.1
 
     # Steps. No leaf moves a score by more than so many units of the loss's scale.
     longest_step: float = 4.0

@@ -106,7 +106,7 @@ def boost(
     end = booster.fit(start)
     report(end, settings)
     curve = np.array([check[:2] for check in end.checks]).reshape(-1, 2)
-    return Fit(end.builder.build(), settings, curve, end.held_out)
+    return Fit(end.builder.build(), booster.settings_for(end.builder), curve, end.held_out)
 
 
 def _plan(
@@ -121,6 +121,6 @@ def _plan(
     shape = Shape(totals.n_rows, len(usable.dense), len(usable.sparse), len(totals.training))
     settings = choose_settings(shape, chosen, constants)
     bins = bins or Bins.of_summary(summary, n_levels, settings.max_bins)
-    weights = totals.training + totals.joining
-    floors = np.sqrt(np.minimum(weights / (constants.rare_class * weights.mean()), 1))
-    return Plan(shape, settings, bins, usable, floors)
+    weights = totals.training + 1
+    emphases = np.sqrt(np.maximum(constants.rare_class * weights.mean() / weights, 1))
+    return Plan(shape, settings, bins, usable, emphases)

@@ -57,15 +57,15 @@ class Grower:
     All its jobs must be alike in shape.
     """
 
-    def __init__(self, bins: Bins, capacity: int) -> None:
-        self._bins, self._capacity = bins, capacity
+    def __init__(self, bins: Bins, capacity: int, max_leaves: int) -> None:
+        self._bins, self._capacity, self._max_leaves = bins, capacity, max_leaves
         self._workspaces: list[Workspace] = []
         self._scratches: list[Scratch] = []
 
     def workspaces(self, jobs: Sequence[Job]) -> list[Workspace]:
         """Return room for each job."""
         for job in jobs[len(self._workspaces) :]:
-            n_classes, max_leaves = job.derivatives.gradients.shape[1], job.rules.max_leaves
+            n_classes, max_leaves = job.derivatives.gradients.shape[1], self._max_leaves
             tree = Frontier.allocate(max_leaves, job.pool, self._bins)
             sample = Sample.allocate(self._capacity, n_classes, max_leaves)
             self._workspaces.append(Workspace(tree, sample))

@@ -59,7 +59,7 @@ class LeastSquaresTrees:
         self._pool_bins = binned.select(self._pool)
         self.most_leaves = min(int(max_leaves), n_rows)
         self._rules = Rules(int(max_leaves), int(min_samples_leaf))
-        self._grower = Grower(self.bins, n_rows)
+        self._grower = Grower(self.bins, n_rows, int(max_leaves))
 
     def fit(self, pulls: np.ndarray, masses: np.ndarray) -> Fitted:
         """Fit tree t to the responses `pulls[i, t] / masses[i, t]`, which are vectors.
@@ -80,7 +80,8 @@ class LeastSquaresTrees:
     def _jobs(self, pulls: np.ndarray, masses: np.ndarray) -> list[Job]:
         n_rows, n_trees, n_outputs = pulls.shape
         gradients, hessians = np.empty((2, n_trees, n_rows, n_outputs), np.float32)
-        singles = Derivatives(gradients, hessians, np.empty((n_trees, n_rows), np.float32))
+        magnitudes, ones = np.empty((n_trees, n_rows), np.float32), np.ones(n_outputs, np.float32)
+        singles = Derivatives(gradients, hessians, magnitudes, ones)
         scales = 1 / (np.einsum("i,it->t", self.weights, masses) + 1e-300)
         _to_single_precision(pulls, masses, self.weights, scales, singles)
         # As in Friedman's weight trimming, but unbiased: light rows are sampled for split search.
@@ -90,8 +91,8 @@ class LeastSquaresTrees:
         rules = self._rules._replace(chance_level=chance_level(n_outputs, CONSTANTS))
         by_row = self._pool_bins.by_row
         return [
-            Job(self._pool, by_row, Derivatives(*rows), cutoff, self._key + t, rules)
-            for t, (cutoff, *rows) in enumerate(zip(cutoffs, *singles, strict=True))
+            Job(self._pool, by_row, Derivatives(*rows, ones), cutoff, self._key + t, rules)
+            for t, (cutoff, *rows) in enumerate(zip(cutoffs, *singles[:3], strict=True))
         ]
 
 

@@ -44,7 +44,7 @@ def draw_sample(sample: Sample, derivatives: Derivatives, cutoff: float, key: in
     cost next to nothing.
     """
     magnitudes, members, capacity = derivatives.magnitudes, sample.members, len(sample.sketches)
-    draw_signs(sample.signs, mix(key, np.int64(1)))
+    draw_signs(sample.signs, derivatives.emphases, mix(key, np.int64(1)))
     size, row_key = 0, mix(key, np.int64(2))
     for row in range(len(magnitudes)):
         members[np.uint64(size)].row = row

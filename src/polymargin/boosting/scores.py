@@ -25,13 +25,12 @@ class Scores:
     """
 
     def __init__(
-        self, rows: Rows, trees_per_round: int, max_leaves: int, floors: np.ndarray
+        self, rows: Rows, emphases: np.ndarray, trees_per_round: int, max_leaves: int
     ) -> None:
         n_rows = len(rows.y)
         self._rows, self._weights = rows, rows.training_weights().astype(np.float32)
-        self._floors = floors.astype(np.float32)
         self._scores = np.empty((n_rows, rows.n_classes), np.float32)
-        self.derivatives = Derivatives.allocate(n_rows, rows.n_classes)
+        self.derivatives = Derivatives.allocate(n_rows, emphases)
         shape = -(-n_rows // BLOCK), trees_per_round, BLOCK
         self._leaves = np.zeros(shape, leaf_dtype(max_leaves))
 
@@ -69,14 +68,14 @@ class Scores:
 
         A step is the starts of the trees that were last summed, and the values of their leaves.
         """
-        floors, y = self._floors / np.float32(loss.surrogate.scale), self._rows.y
+        floor, y = 1 / loss.surrogate.scale, self._rows.y
 
         def update_part(blocks: slice) -> None:
             rows = slice(blocks.start * BLOCK, blocks.stop * BLOCK)
             if step is not None:
                 add_to_scores(*step, self._leaves[blocks], self._scores[rows])
             derivatives = loss.centred_derivatives(self._scores[rows], y[rows])
-            store_derivatives(*derivatives, floors, self._weights, rows.start, self.derivatives)
+            store_derivatives(*derivatives, floor, self._weights, rows.start, self.derivatives)
 
         size = _SCORES_PER_TASK // (BLOCK * self._rows.n_classes) + 1
         run_tasks(update_part, slices(len(self._leaves), size), self._rows.threads)

@@ -92,7 +92,7 @@ def screening_gains(sums: np.ndarray, rules: Rules, allowance: float) -> np.ndar
 def _sketches(derivatives: Derivatives, key: int, whole: np.ndarray) -> np.ndarray:
     n_rows, n_classes = derivatives.gradients.shape
     sketches = simd.aligned_zeros((n_rows, simd.WIDTH))
-    _sketch_all(derivatives, key, np.empty(n_classes + simd.WIDTH, np.float32), sketches, whole)
+    _sketch_all(derivatives, key, np.zeros(n_classes + simd.WIDTH, np.float32), sketches, whole)
     return sketches
 
 
@@ -100,7 +100,7 @@ def _sketches(derivatives: Derivatives, key: int, whole: np.ndarray) -> np.ndarr
 def _sketch_all(
     derivatives: Derivatives, key: int, signs: np.ndarray, sketches: np.ndarray, whole: np.ndarray
 ) -> None:
-    draw_signs(signs, key)
+    draw_signs(signs, derivatives.emphases, key)
     total = simd.filled(whole, 0)
     for row in range(len(sketches)):
         sketch = sketch_of(derivatives, np.uint32(row), signs, np.float32(1))

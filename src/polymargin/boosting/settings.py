@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import chdtri
@@ -44,11 +44,23 @@ class Settings:
     rows_per_threshold: float
     validation_fraction: float
     tol: float
-    fewest_features: int  # a leaf searches fewer than `max_features` if few features matter
     pool_sizes: tuple[int, int]  # the dense and the sparse features of one round
     sparse_rate: float  # the share of the latter that each tree searches
     cheap_rounds: float  # beyond so many, going on takes more than `tol`
     constants: Constants
+    given: frozenset[str] = frozenset()  # the fields that the caller chose
+
+    def adapted(self, wordiness: float) -> Self:
+        """Move the defaults toward those for a bag of words, all the way at a `wordiness` of 1."""
+        leaves, ridge = self.max_leaf_nodes, self.l2_regularization
+        changes: dict[str, Any] = {
+            "max_leaf_nodes": round(
+                leaves * min(self.constants.word_leaves / leaves, 1) ** wordiness
+            ),
+            "l2_regularization": ridge ** (1 - wordiness) * self.constants.word_ridge**wordiness,
+            "max_features": math.ceil(self.max_features ** (1 - wordiness)),
+        }
+        return replace(self, **{k: value for k, value in changes.items() if k not in self.given})
 
     def rules(self, scale: float, n_classes: int) -> Rules:
         """Return the rules of growth for a loss whose scores have the unit `scale`."""
@@ -95,15 +107,13 @@ def choose_settings(
     """Fill in the settings that are not `chosen`, or are chosen as None."""
     # As Python numbers, since sums with NumPy's small integers overflow.
     given = {name: np.asarray(value).item() for name, value in chosen.items() if value is not None}
-    settings = replace(_defaults(shape, constants), **given)
+    settings = replace(_defaults(shape, constants), given=frozenset(given), **given)
     if "max_features" in given:
         amount = given["max_features"]
-        count = _count(amount, shape.n_dense or shape.n_sparse)
+        count = _count(amount, shape.n_dense or 1)
         n_sparse = min(_count(amount, shape.n_sparse), _MOST_SPARSE_POOL)
         sizes = _dense_pool(count, shape), n_sparse
-        settings = replace(
-            settings, max_features=count, fewest_features=count, pool_sizes=sizes, sparse_rate=1.0
-        )
+        settings = replace(settings, max_features=count, pool_sizes=sizes, sparse_rate=1.0)
     if "n_estimators" in given or "tol" in given:
         settings = replace(settings, cheap_rounds=math.inf)
     return replace(settings, max_samples=_count(settings.max_samples, shape.n_rows))
@@ -114,28 +124,25 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
     root = math.sqrt(n_rows)
     # 0 at 300 rows and 1 at 300,000. More rows afford greedier trees and much longer steps.
     plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
-    # Near 1 for a bag of words. Words add up their evidence, which suits small, lightly held trees.
-    wordiness = n_sparse / (n_sparse + 1000 * (n_dense + 0.1))
-    n_leaves = int(_clip(_clip(0.6 * root, 8, 256) / 3**wordiness, 8, 256))
+    n_leaves = int(_clip(0.6 * root, 8, 256))
     max_features = min(max(4, round((2.2 + 0.4 * plenty) * math.sqrt(n_dense))), n_dense)
     sparse_pool = min(n_sparse, constants.sparse_pool)
     return Settings(
-        n_estimators=int(min(500, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
+        n_estimators=int(min(2000, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
         learning_rate=(0.45 + 1.15 * plenty**4) * (1 - 1 / n_classes),
         trees_per_round=4,
         max_leaf_nodes=n_leaves,
         min_samples_leaf=1,
-        l2_regularization=0.5 / 10**wordiness,
-        max_features=max_features or sparse_pool,
+        l2_regularization=0.5,
+        max_features=max(max_features, 1),
         max_bins=default_bins(n_rows),
         max_samples=int(max(45 * root, n_rows / 10)),
         rows_per_threshold=400.0,
         validation_fraction=held_out_share(n_rows),
         tol=0.02,
-        fewest_features=4,
         pool_sizes=(_dense_pool(max_features, shape), sparse_pool),
         sparse_rate=constants.sparse_per_tree / max(sparse_pool, constants.sparse_per_tree),
-        cheap_rounds=max(3e6 * n_classes / n_rows, 8 * n_classes + 8),
+        cheap_rounds=min(max(3e6 * n_classes / n_rows, 8 * n_classes + 8), 300),
         constants=constants,
     )
 

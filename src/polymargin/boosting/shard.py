@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     settings: Settings
     bins: Bins
     usable: FeatureKinds
-    hessian_floors: np.ndarray  # for `store_derivatives`
+    emphases: np.ndarray  # see `Derivatives`
 
 
 class Round(NamedTuple):
@@ -46,13 +46,11 @@ class Shard:
         self.binned = BinnedMatrix(
             rows.X, plan.bins, plan.usable, settings.pool_sizes, rows.threads
         )
-        self.scores = Scores(
-            rows, settings.trees_per_round, settings.max_leaf_nodes, plan.hessian_floors
-        )
+        self.scores = Scores(rows, plan.emphases, settings.trees_per_round, settings.max_leaf_nodes)
         self._budget = settings.max_samples * min(len(rows.y) / plan.shape.n_rows, 1.0)
         # A sample's size is random, and next to never eight deviations above its mean.
         capacity = min(len(rows.y), int(self._budget + 8 * self._budget**0.5) + 8)
-        self.grower = Grower(plan.bins, capacity)
+        self.grower = Grower(plan.bins, capacity, settings.max_leaf_nodes)
 
     def train_on_held_out(self) -> None:
         """See `Scores`."""

@@ -23,10 +23,10 @@ SQUARES, COUNT = N_GROUPS, simd.WIDTH - 1
 
 
 @subkernel
-def draw_signs(signs: np.ndarray, key: int) -> None:
-    """Give each class a random sign. `signs` has a vector's room after the last class."""
-    for j in range(len(signs)):
-        signs[j] = 1 if uniform(key, j) < 0.5 else -1
+def draw_signs(signs: np.ndarray, emphases: np.ndarray, key: int) -> None:
+    """Give each class its emphasis, with a random sign. A vector of zeros must follow."""
+    for j in range(len(emphases)):
+        signs[j] = emphases[j] if uniform(key, j) < 0.5 else -emphases[j]
 
 
 @subkernel

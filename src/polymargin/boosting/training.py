@@ -19,6 +19,7 @@ from polymargin.boosting.screening import (
     search_rates,
     search_weights,
 )
+from polymargin.boosting.settings import Settings
 from polymargin.boosting.shard import Plan, Round
 from polymargin.boosting.stopping import Check, Monitor
 from polymargin.boosting.trees import Trees
@@ -93,6 +94,15 @@ class Booster:
                 self.report(progress)
         return progress
 
+    def settings_for(self, builder: ForestBuilder) -> Settings:
+        """Return the settings of the next round, which follow the importance of sparse features."""
+        settings, sparse = self.plan.settings, self.plan.usable.sparse
+        if not (len(sparse) and builder.n_rounds):
+            return settings
+        gains = builder.gains()
+        share = gains[sparse].sum() / (gains.sum() or 1)
+        return settings.adapted(share * len(sparse) / (len(sparse) + settings.constants.many_words))
+
     def _has_evidence(self) -> bool:
         """Tell whether enough rows are held out. The caller's own validation rows always are."""
         fewest = self.plan.settings.constants.fewest_held_out if self.totals.joining.any() else 0.5
@@ -141,10 +151,11 @@ class Booster:
         self.shards.update(self._smooth_loss(builder.n_rounds))
 
     def _add_round(self, builder: ForestBuilder) -> None:
-        settings, n_classes, index = self.plan.settings, self.plan.shape.n_classes, builder.n_rounds
+        settings, n_classes = self.settings_for(builder), self.plan.shape.n_classes
+        index = builder.n_rounds
         scale, n_trees = self._smooth_loss(index).surrogate.scale, builder.trees_per_round
         rules, first_key = settings.rules(scale, n_classes), (self.seed << 31) + index * n_trees
-        pool = self._choose_pool(builder, rules, first_key)
+        pool = self._choose_pool(builder, settings, rules, first_key)
         trees, sums = self.shards.grow(Round(pool, rules, range(first_key, first_key + n_trees)))
         # The trees of a round answer the same gradient, so they share one step.
         rate, limit = settings.learning_rate / n_trees, settings.constants.longest_step * scale
@@ -153,8 +164,10 @@ class Booster:
         self.shards.update(self._smooth_loss(index + 1), (trees.starts, values))
         builder.add(trees.with_features(pool.features), values, sums[:, 1, n_classes])
 
-    def _choose_pool(self, builder: ForestBuilder, rules: Rules, key: int) -> Pool:
-        settings, (dense, sparse), rates = self.plan.settings, self.plan.usable, np.empty(0)
+    def _choose_pool(
+        self, builder: ForestBuilder, settings: Settings, rules: Rules, key: int
+    ) -> Pool:
+        (dense, sparse), rates = self.plan.usable, np.empty(0)
         (n_dense, n_sparse), index = settings.pool_sizes, builder.n_rounds
         if n_dense:
             importances = builder.gains()[dense]
@@ -164,7 +177,9 @@ class Booster:
             weights = search_weights(importances, settings.constants)
             # Where few features have all the weight, few need searching.
             evenness = weights.sum() ** 2 / (weights @ weights) / len(weights)
-            count = max(settings.max_features * math.sqrt(evenness), settings.fewest_features)
+            count: float = settings.max_features
+            if "max_features" not in settings.given:
+                count = max(count * math.sqrt(evenness), min(count, 4))
             chosen = draw_by_weight(weights, n_dense, key)
             dense, rates = dense[chosen], search_rates(weights[chosen], count)
         if n_sparse < len(sparse):
