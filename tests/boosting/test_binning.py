@@ -71,6 +71,6 @@ def test_a_pool_has_the_bins_of_its_features_in_both_layouts(store, sizes, n_lev
     for _ in range(2):
         drawn = [np.sort(rng.permutation(kind)[:n]) for kind, n in zip(usable, sizes, strict=True)]
         features = np.concatenate(drawn)
-        blocks, by_row = binned.select(Pool.of(bins, features, np.ones(sizes[0])))
+        blocks, by_row = binned.select(Pool.of(bins, FeatureKinds(*drawn), *map(np.ones, sizes)))
         assert_array_equal(by_row[:700, : len(features)], encoded(X, bins)[:, features])
         assert_array_equal(np.hstack(blocks).T[:700], by_row[:700])

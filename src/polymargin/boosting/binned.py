@@ -46,15 +46,19 @@ class Pool(NamedTuple):
     n_bins: np.ndarray
     is_categorical: np.ndarray
     rates: np.ndarray  # for each dense feature, the chance that a leaf searches it
+    sparse_rates: np.ndarray  # for each sparse feature, the chance that a tree searches it
     zero_bins: np.ndarray  # for each sparse feature, the bin of 0; padded to whole words
 
     @classmethod
-    def of(cls, bins: Bins, features: np.ndarray, rates: np.ndarray) -> Self:
-        """Describe the `features`, of which the first `len(rates)` are dense."""
-        sparse = features[len(rates) :]
+    def of(
+        cls, bins: Bins, kinds: FeatureKinds, rates: np.ndarray, sparse_rates: np.ndarray
+    ) -> Self:
+        """Describe some features."""
+        features, sparse = kinds.joined(), kinds.sparse
         zero_bins: np.ndarray = np.zeros(len(sparse) + -len(sparse) % simd.WORD_WIDTH, bins.dtype)
         zero_bins[: len(sparse)] = bins.zero_bins[sparse]
-        return cls(features, bins.n_bins[features], bins.n_levels[features] > 0, rates, zero_bins)
+        n_bins, is_categorical = bins.n_bins[features], bins.n_levels[features] > 0
+        return cls(features, n_bins, is_categorical, rates, sparse_rates, zero_bins)
 
 
 class PoolBins(NamedTuple):

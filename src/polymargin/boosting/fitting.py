@@ -28,6 +28,7 @@ class Fit(NamedTuple):
     settings: Settings
     curve: np.ndarray  # rows of (rounds, held-out log-loss)
     held_out: HeldOut  # at the best round and scale; no rows without early stopping
+    trial: Forest | None  # the forest that gave those scores
 
 
 class RowSource(Protocol):
@@ -106,7 +107,7 @@ def boost(
     end = booster.fit(start)
     report(end, settings)
     curve = np.array([check[:2] for check in end.checks]).reshape(-1, 2)
-    return Fit(end.builder.build(), booster.settings_for(end.builder), curve, end.held_out)
+    return Fit(end.builder.build(), booster.settings_for(end.builder), curve, end.held_out, end.trial)
 
 
 def _plan(

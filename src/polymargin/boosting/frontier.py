@@ -41,7 +41,6 @@ class Rules(NamedTuple):
     most_thresholds: int = 255
     sharp_jump: float = np.inf
     category_penalty: float = 0.0
-    sparse_rate: float = 1.0  # the share of the pool's sparse features that one tree searches
     chance_level: float = 0.0  # gains up to so many times `gain_by_chance` may well be chance
 
 
@@ -87,7 +86,7 @@ def _open_leaf(tree: Frontier, leaf: int, key: int, n_rows: float) -> None:
 
 
 @subkernel
-def plant(tree: Frontier, key: int, n_rows: int, pool: Pool, rules: Rules) -> None:
+def plant(tree: Frontier, key: int, n_rows: int, pool: Pool) -> None:
     """Start a tree of one leaf, and draw its sparse features."""
     tree.size[0], n_dense, sparse_key = 1, len(pool.rates), mix(key, np.int64(3))
     _open_leaf(tree, np.int64(0), key, np.float32(n_rows))
@@ -95,8 +94,8 @@ def plant(tree: Frontier, key: int, n_rows: int, pool: Pool, rules: Rules) -> No
         tree.ranges[0, 0, j], tree.ranges[0, 1, j] = MISSING + 1, pool.n_bins[j] - 1
     for word in range(len(tree.searched)):
         tree.searched[word] = 0
-    for j in range(len(pool.features) - n_dense):
-        is_drawn = uniform(sparse_key, j) < rules.sparse_rate
+    for j in range(len(pool.sparse_rates)):
+        is_drawn = uniform(sparse_key, j) < pool.sparse_rates[j]
         tree.searched[j >> 6] |= np.uint64(is_drawn) << np.uint64(j & 63)
 
 

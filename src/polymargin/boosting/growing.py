@@ -80,8 +80,7 @@ class Grower:
     def grow(self, jobs: Sequence[Job], threads: int) -> Trees:
         """Grow one tree for each job. The trees do not depend on the number of threads."""
         workspaces, pool = self.workspaces(jobs), jobs[0].pool
-        n_sparse = len(pool.features) - len(pool.rates)
-        root_updates = self._capacity * (pool.rates.sum() + n_sparse / 10)
+        root_updates = self._capacity * (pool.rates.sum() + pool.sparse_rates.sum() / 10)
         n_shares = max(threads // len(jobs), 1) if root_updates > _WORTH_SHARING_A_TREE else 1
         scratches = self.scratches(len(jobs) * n_shares, pool)
         if n_shares > 1:
@@ -123,7 +122,7 @@ def _grow_tree(job: Job, workspace: Workspace, scratch: Scratch) -> None:
 def _start_tree(job: Job, workspace: Workspace) -> None:
     tree, sample = workspace
     draw_sample(sample, job.derivatives, job.cutoff, job.key)
-    plant(tree, job.key, sample.bounds[0, 1], job.pool, job.rules)
+    plant(tree, job.key, sample.bounds[0, 1], job.pool)
 
 
 @subkernel

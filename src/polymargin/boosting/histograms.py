@@ -101,7 +101,7 @@ def lay_grids(histograms: Histograms, tree: Frontier, leaf: int, pool: Pool, rul
     """
     key, n_rows = tree.leaves[leaf].key, tree.leaves[leaf].n_rows
     n_dense = _draw_features(histograms, pool.rates, key)
-    n_grids = n_dense + len(pool.features) - len(pool.rates)
+    n_grids = n_dense + len(pool.sparse_rates)
     n_thresholds, start = count_thresholds(n_rows, rules), WHOLE + 1
     for k in range(n_grids):
         grid, first, low, wanted = histograms.grids[k], start + 1, MISSING + 1, n_thresholds
@@ -145,7 +145,7 @@ def fill_histograms(
 ) -> None:
     """Sum a leaf's rows on the `grids`. Those of `searched` sparse features leave out zeros."""
     clear(sums, grids)
-    n_sparse = len(pool.features) - len(pool.rates) if len(searched) else 0
+    n_sparse = len(pool.sparse_rates) if len(searched) else 0
     n_dense, whole = len(grids) - n_sparse, simd.filled(sums, 0)
     dense, sparse, members = grids[:n_dense], grids[n_dense:], sample.members
     for k in range(np.uint64(sample.bounds[leaf, 0]), np.uint64(sample.bounds[leaf, 1])):

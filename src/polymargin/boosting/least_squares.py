@@ -47,7 +47,7 @@ class LeastSquaresTrees:
         n_rows, summary = len(rows.y), rows.summarise(seed)
         self.bins = Bins.of_summary(summary, n_levels, max_bins or default_bins(n_rows))
         usable = FeatureKinds.of(summary, n_levels, CONSTANTS.sparse_share)
-        self._pool = Pool.of(self.bins, usable.joined(), np.ones(len(usable.dense)))
+        self._pool = Pool.of(self.bins, usable, *(np.ones(len(kind)) for kind in usable))
         check_limit(
             n_rows * len(self._pool.features),
             MAX_GREEDY_CELLS,

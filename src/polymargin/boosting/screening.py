@@ -1,14 +1,12 @@
-"""Which features a round looks at, and how often its leaves search each.
+"""Screening: the gain of one coarse split of every feature, so that none goes unseen.
 
-Features that have helped are searched more often, so noise costs little. Where there are more than
-a pool takes, *screening* scores one coarse split of each on all rows, and none goes unseen.
+It serves where there are more features than one round's pool takes.
 """
 
 import numpy as np
 
 from polymargin.boosting.binned import BinnedMatrix
 from polymargin.boosting.binning import BLOCK
-from polymargin.boosting.constants import Constants
 from polymargin.boosting.frontier import Rules
 from polymargin.boosting.gradients import Derivatives
 from polymargin.boosting.sketching import (
@@ -25,29 +23,6 @@ from polymargin.runtime.threads import run_tasks, slices
 _COARSE_BINS = 8
 _FEATURES_AT_ONCE = 32  # their coarse histograms stay in the first-level cache
 _ENTRIES_PER_TASK = 2**17
-
-
-def search_weights(importances: np.ndarray, constants: Constants) -> np.ndarray:
-    """Return how much each dense feature deserves to be searched."""
-    weights = importances**constants.importance_power
-    return weights + (constants.exploration * weights.sum() / len(weights) + 1e-100)
-
-
-def search_rates(weights: np.ndarray, count: float) -> np.ndarray:
-    """Return chances that add up to `count`, in proportion to `weights` but at most 1."""
-    if count >= len(weights):
-        return np.ones(len(weights))
-    # Were the k heaviest capped, the others would share count - k. The right k asks most of them.
-    n_capped = np.arange(len(weights) - 1, -1, -1)
-    return np.minimum(weights * ((count - n_capped) / np.sort(weights).cumsum()).max(), 1)
-
-
-def draw_by_weight(weights: np.ndarray, size: int, key: int) -> np.ndarray:
-    """Draw `size` places without replacement: those whose exponential clocks ring first."""
-    if size == len(weights):
-        return np.arange(size)
-    waits = np.random.default_rng(key).standard_exponential(len(weights)) / (weights + 1e-100)
-    return np.sort(np.argpartition(waits, size - 1)[:size])
 
 
 def screen_dense(

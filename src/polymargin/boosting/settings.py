@@ -15,6 +15,7 @@ from polymargin.boosting.constants import CONSTANTS, Constants
 from polymargin.boosting.frontier import Rules
 from polymargin.boosting.sketching import N_GROUPS
 
+FEWEST_FEATURES = 4  # that a leaf searches by default
 _MOST_LEAF_VALUES = 2**28  # a default model stays below 1 GiB, however many classes it has
 _MOST_SPARSE_POOL = 512  # a pool's features take two bytes a row each
 
@@ -45,7 +46,6 @@ class Settings:
     validation_fraction: float
     tol: float
     pool_sizes: tuple[int, int]  # the dense and the sparse features of one round
-    sparse_rate: float  # the share of the latter that each tree searches
     cheap_rounds: float  # beyond so many, going on takes more than `tol`
     constants: Constants
     given: frozenset[str] = frozenset()  # the fields that the caller chose
@@ -75,7 +75,6 @@ class Settings:
             most_thresholds=constants.most_thresholds if self.rows_per_threshold else MAX_BINS,
             sharp_jump=constants.sharp_jump if self.rows_per_threshold else math.inf,
             category_penalty=constants.category_penalty,
-            sparse_rate=self.sparse_rate,
             chance_level=chance_level(n_classes, constants),
         )
 
@@ -113,7 +112,7 @@ def choose_settings(
         count = _count(amount, shape.n_dense or 1)
         n_sparse = min(_count(amount, shape.n_sparse), _MOST_SPARSE_POOL)
         sizes = _dense_pool(count, shape), n_sparse
-        settings = replace(settings, max_features=count, pool_sizes=sizes, sparse_rate=1.0)
+        settings = replace(settings, max_features=count, pool_sizes=sizes)
     if "n_estimators" in given or "tol" in given:
         settings = replace(settings, cheap_rounds=math.inf)
     return replace(settings, max_samples=_count(settings.max_samples, shape.n_rows))
@@ -125,7 +124,9 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
     # 0 at 300 rows and 1 at 300,000. More rows afford greedier trees and much longer steps.
     plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
     n_leaves = int(_clip(0.6 * root, 8, 256))
-    max_features = min(max(4, round((2.2 + 0.4 * plenty) * math.sqrt(n_dense))), n_dense)
+    max_features = min(
+        max(FEWEST_FEATURES, round((2.2 + 0.4 * plenty) * math.sqrt(n_dense))), n_dense
+    )
     sparse_pool = min(n_sparse, constants.sparse_pool)
     return Settings(
         n_estimators=int(min(2000, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
@@ -141,7 +142,6 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
         validation_fraction=held_out_share(n_rows),
         tol=0.02,
         pool_sizes=(_dense_pool(max_features, shape), sparse_pool),
-        sparse_rate=constants.sparse_per_tree / max(sparse_pool, constants.sparse_per_tree),
         cheap_rounds=min(max(3e6 * n_classes / n_rows, 8 * n_classes + 8), 300),
         constants=constants,
     )

@@ -7,18 +7,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polymargin.boosting.binned import Pool
 from polymargin.boosting.builder import ForestBuilder
 from polymargin.boosting.forest import Forest
-from polymargin.boosting.frontier import Rules
 from polymargin.boosting.leaves import newton_steps
+from polymargin.boosting.pools import choose_pool
 from polymargin.boosting.rows import HeldOut, WeightTotals
-from polymargin.boosting.screening import (
-    draw_by_weight,
-    screening_gains,
-    search_rates,
-    search_weights,
-)
 from polymargin.boosting.settings import Settings
 from polymargin.boosting.shard import Plan, Round
 from polymargin.boosting.stopping import Check, Monitor
@@ -46,7 +39,8 @@ class Progress(NamedTuple):
     builder: ForestBuilder
     checks: list[Check]
     last_round: int | None  # None until early stopping has chosen it
-    held_out: HeldOut  # as they were scored then
+    held_out: HeldOut  # as they were scored then...
+    trial: Forest | None = None  # ...by this forest
 
 
 @dataclass(frozen=True)
@@ -137,12 +131,13 @@ class Booster:
         builder.truncate(best.rounds)
         if self.loss.is_smooth:
             builder.scale = best.scale
-        held_out = self.shards.score_held_out(builder.build())
+        trial = builder.build()
+        held_out = self.shards.score_held_out(trial)
         if totals.joining.any() and self.plan.shape.n_rows < settings.constants.restart_rows:
             builder.truncate(0)
             builder.baseline = self._baseline(totals.training + totals.joining)
         last_round = min(math.ceil(best.rounds * self._stretch()), settings.n_estimators)
-        return progress._replace(last_round=last_round, held_out=held_out)
+        return progress._replace(last_round=last_round, held_out=held_out, trial=trial)
 
     def _enter(self, builder: ForestBuilder, is_scored: bool) -> None:
         """Bring the rows' scores and derivatives in line with the forest so far."""
@@ -155,7 +150,7 @@ class Booster:
         index = builder.n_rounds
         scale, n_trees = self._smooth_loss(index).surrogate.scale, builder.trees_per_round
         rules, first_key = settings.rules(scale, n_classes), (self.seed << 31) + index * n_trees
-        pool = self._choose_pool(builder, settings, rules, first_key)
+        pool = choose_pool(self.plan, settings, rules, builder, self.shards.screen, first_key)
         trees, sums = self.shards.grow(Round(pool, rules, range(first_key, first_key + n_trees)))
         # The trees of a round answer the same gradient, so they share one step.
         rate, limit = settings.learning_rate / n_trees, settings.constants.longest_step * scale
@@ -163,29 +158,6 @@ class Booster:
         newton_steps(sums, rules.ridge + 1e-12, limit, rate, values)
         self.shards.update(self._smooth_loss(index + 1), (trees.starts, values))
         builder.add(trees.with_features(pool.features), values, sums[:, 1, n_classes])
-
-    def _choose_pool(
-        self, builder: ForestBuilder, settings: Settings, rules: Rules, key: int
-    ) -> Pool:
-        (dense, sparse), rates = self.plan.usable, np.empty(0)
-        (n_dense, n_sparse), index = settings.pool_sizes, builder.n_rounds
-        if n_dense:
-            importances = builder.gains()[dense]
-            if n_dense < len(dense) and index & (index - 1) == 0:  # in rounds 0, 1, 2, 4, 8...
-                gains = screening_gains(self.shards.screen(True, key), rules, rules.chance_level)
-                importances += builder.trees_per_round * gains
-            weights = search_weights(importances, settings.constants)
-            # Where few features have all the weight, few need searching.
-            evenness = weights.sum() ** 2 / (weights @ weights) / len(weights)
-            count: float = settings.max_features
-            if "max_features" not in settings.given:
-                count = max(count * math.sqrt(evenness), min(count, 4))
-            chosen = draw_by_weight(weights, n_dense, key)
-            dense, rates = dense[chosen], search_rates(weights[chosen], count)
-        if n_sparse < len(sparse):
-            gains = screening_gains(self.shards.screen(False, key), rules, 0.0)
-            sparse = sparse[draw_by_weight(gains**2, n_sparse, key + 1)]
-        return Pool.of(self.plan.bins, np.concatenate([dense, sparse]), rates)
 
     def _smooth_loss(self, rounds: int) -> Loss:
         if self.loss.is_smooth:

@@ -162,7 +162,7 @@ class ClusterShards:
         (pool, rules, keys), bins = round, self._plan.bins
         frontiers = [Frontier.allocate(rules.max_leaves, pool, bins) for _ in keys]
         for tree, key in zip(frontiers, keys, strict=True):
-            plant_tree(tree, key, self._plan.settings.max_samples, pool, rules)
+            plant_tree(tree, key, self._plan.settings.max_samples, pool)
         growing, replies = list(range(len(keys))), self._team.call(Worker.first_wave, round)
         while True:
             candidates = {}

@@ -37,11 +37,12 @@ class Checkpoint:
                 "Delete it or choose another path."
             )
         with container.blaming(self.path):
-            forest, checks, last_round, held_out, seed = codec.decode(document["state"], arrays, {})
+            state = codec.decode(document["state"], arrays, {})
+            forest, checks, last_round, held_out, trial, seed = state
             if not np.array_equal(forest.bins.n_levels, n_levels) or forest.n_classes != n_classes:
                 raise ValueError("its trees do not match the columns or classes")
             checks, held_out = list(map(Check._make, checks)), HeldOut._make(held_out)
-        return Progress(ForestBuilder.of(forest), checks, last_round, held_out), seed
+        return Progress(ForestBuilder.of(forest), checks, last_round, held_out, trial), seed
 
     def write_if_due(self, progress: Progress, seed: int) -> None:
         """Write the file if the last one is `interval` seconds old."""
