@@ -107,7 +107,9 @@ def boost(
     end = booster.fit(start)
     report(end, settings)
     curve = np.array([check[:2] for check in end.checks]).reshape(-1, 2)
-    return Fit(end.builder.build(), booster.settings_for(end.builder), curve, end.held_out, end.trial)
+    return Fit(
+        end.builder.build(), booster.settings_for(end.builder), curve, end.held_out, end.trial
+    )
 
 
 def _plan(

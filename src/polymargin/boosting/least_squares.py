@@ -91,7 +91,7 @@ class LeastSquaresTrees:
         rules = self._rules._replace(chance_level=chance_level(n_outputs, CONSTANTS))
         by_row = self._pool_bins.by_row
         return [
-            Job(self._pool, by_row, Derivatives(*rows, ones), cutoff, self._key + t, rules)
+            Job(self._pool, by_row, Derivatives._make((*rows, ones)), cutoff, self._key + t, rules)
             for t, (cutoff, *rows) in enumerate(zip(cutoffs, *singles[:3], strict=True))
         ]
 
