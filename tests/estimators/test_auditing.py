@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
 
 import polymargin as pm
 from polymargin.estimators.auditing import audit
@@ -41,6 +40,19 @@ def test_flipped_labels_are_listed_worst_first_with_the_true_ones(estimator):
 @pytest.mark.parametrize("sharpness", [0, 1, 3, 100])
 def test_noise_that_the_model_expects_is_not_listed(sharpness):
     assert len(audit(*noisy_rows(sharpness)).rows) <= 5
+
+
+def test_rare_classes_that_the_columns_hardly_reveal_are_not_listed():
+    X, _ = noisy_rows(0, 3000)
+    noise = np.random.default_rng(1).gumbel(size=X.shape)
+    for strength in (0, 0.5, 1, 2):
+        assert len(audit(X, (strength * X + [5, 2, 1, 0] + noise).argmax(axis=1)).rows) <= 15
+
+
+def test_slips_that_always_go_the_same_way_are_found():
+    X, y, truth = flipped_clusters()
+    y[:30] = NAMES[np.searchsorted(NAMES, truth[:30]) - 1]
+    assert (audit(X, y).rows < 30).sum() >= 27
 
 
 def test_a_class_of_one_row_is_not_judged():

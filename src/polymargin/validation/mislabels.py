@@ -1,21 +1,22 @@
 """Telling wrong labels from rows that are merely hard.
 
 A model that is right 80% of the time disagrees with a fifth of all labels, and most of those are
-sound. What marks wrong labels is *more* disagreement with sure predictions than their probabilities
-allow. So each label is taken to come from a mixture,
-
-    P(y | x) = (1 - rate) softmax(scale * logits)_y + rate / n_classes,
-
-whose second part is a label given without looking at the row.
+sound. What marks wrong labels is disagreement that does not fade as the model grows sure. So a row
+is taken to have a true class, drawn from softmax(scale * logits), which whoever labelled it may
+have swapped for another. Each pair of classes has its own rate of such slips (a noise transition
+matrix), since people confuse some classes more than others.
 """
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
-_USUAL_RATE, _SPREAD_OF_LOG_RATE = 0.005, 1.0  # a log-normal prior, for when the rows say little
-_RATES, _SCALES = (1e-6, 0.5), (1e-2, 1e2)
-_FITTED_CELLS = 2**20
+_USUAL_RATE, _ROWS_OF_USUAL_RATE = 0.01, 100  # the overall rate of slips, when the rows say little
+_ROWS_OF_OVERALL_RATE = 400  # so many rows' worth of it steadies the rates of each class
+_LEAST_RECALL = 1 / 3
+_EM_STEPS = 30
+_LOG_SCALES = -4.0, 4.0
+_FITTED_CELLS = 2**21
 
 
 def chances_of_error(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -23,23 +24,38 @@ def chances_of_error(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
     logits = logits - logits.mean(axis=1, keepdims=True)
     logits /= logits.std() or 1
     sample = np.random.default_rng(0).permutation(len(y))[: _FITTED_CELLS // logits.shape[1]]
-    scale, rate = _fit_mixture(logits[sample], y[sample])
-    own, blind = _of_label(scale * logits, y), rate / logits.shape[1]
-    return blind * (1 - own) / ((1 - rate) * own + blind)
+    best = minimize_scalar(
+        lambda log_scale: _fit_slips(np.exp(log_scale) * logits[sample], y[sample])[0],
+        bounds=_LOG_SCALES,
+        options={"xatol": 0.02},
+    )
+    chances = _fit_slips(np.exp(best.x) * logits, y)[1]
+    # Every row of a rare class that the columns do not reveal looks like a slip. Such labels get
+    # the benefit of the doubt: at most even odds.
+    is_unrecognised = np.bincount(y, logits.argmax(axis=1) == y) < _LEAST_RECALL * np.bincount(y)
+    return np.where(is_unrecognised[y], chances / 2, chances)
 
 
-def _fit_mixture(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return the scale and the rate of highest posterior density."""
+def _fit_slips(logits: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the log-loss and each row's chance of a slip, by expectation-maximisation.
 
-    def minus_log_posterior(logarithms: np.ndarray) -> float:
-        scale, rate = np.exp(logarithms)
-        likelihoods = (1 - rate) * _of_label(scale * logits, y) + rate / logits.shape[1]
-        prior = (np.log(rate / _USUAL_RATE) / _SPREAD_OF_LOG_RATE) ** 2 / 2
-        return (prior - np.log(likelihoods).sum()) / len(y)
-
-    start, bounds = np.log([2.0, _USUAL_RATE]), np.log([_SCALES, _RATES])
-    return np.exp(minimize(minus_log_posterior, start, bounds=bounds).x)
-
-
-def _of_label(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return softmax(logits, axis=1)[np.arange(len(y)), y]
+    A wrong label is taken to stand for its strongest rival.
+    """
+    n_rows, n_classes = logits.shape
+    shares, labelled = softmax(logits, axis=1), (np.arange(n_rows), y)
+    own = shares[labelled]
+    shares[labelled] = 0
+    others, rivals = shares.sum(axis=1), shares.argmax(axis=1)
+    pairs = np.unique(rivals * n_classes + y, return_inverse=True)[1]
+    chances = others / 2
+    for _ in range(_EM_STEPS):
+        rate = (chances.sum() + _USUAL_RATE * _ROWS_OF_USUAL_RATE) / (n_rows + _ROWS_OF_USUAL_RATE)
+        prior = rate * _ROWS_OF_OVERALL_RATE
+        slips = np.bincount(rivals, chances, n_classes) + prior
+        sizes = np.bincount(y, 1 - chances, n_classes) + slips + _ROWS_OF_OVERALL_RATE - prior
+        sizes = np.maximum(sizes, 3 * slips)  # else slips could stand in for the whole model
+        alike = np.bincount(pairs, chances)[pairs] - chances  # a slip must not vouch for itself
+        slipped = others * (alike + prior / (n_classes - 1)) / sizes[rivals]
+        likelihoods = own * (1 - (slips / sizes)[y]) + slipped
+        chances = slipped / likelihoods
+    return -np.log(likelihoods).mean(), chances
