@@ -33,7 +33,7 @@ DATE_COLUMNS = {
 
 
 def tf_idf_pipeline() -> Any:
-    words = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2))
+    words = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2), token_pattern=r"\w+|\S")
     pieces = TfidfVectorizer(sublinear_tf=True, analyzer="char_wb", ngram_range=(2, 5), min_df=2)
     return make_pipeline(make_union(words, pieces), LinearSVC(C=0.5, random_state=0))
 
