@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from polymargin.estimators import ESTIMATORS
+from polymargin.version import VERSION
+
 if TYPE_CHECKING:
+    from polymargin.estimators.auditing import audit as audit
     from polymargin.estimators.boost import MarginBoostClassifier as MarginBoostClassifier
     from polymargin.estimators.classic import DiscreteBoostClassifier as DiscreteBoostClassifier
     from polymargin.estimators.classic import GentleBoostClassifier as GentleBoostClassifier
@@ -12,17 +16,13 @@ if TYPE_CHECKING:
     from polymargin.estimators.linear_cv import LinearMarginClassifierCV as LinearMarginClassifierCV
     from polymargin.estimators.loading import load as load
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Public names are imported on first use, so that the command line starts at once.
 _MODULE_OF = {
-    "MarginBoostClassifier": "boost",
-    "GentleBoostClassifier": "classic",
-    "DiscreteBoostClassifier": "classic",
-    "LinearMarginClassifier": "linear",
-    "LinearMarginClassifierCV": "linear_cv",
-    "KernelMarginClassifier": "kernel",
-    "load": "loading",
+    **{name: f"estimators.{module}" for name, module in ESTIMATORS.items()},
+    "audit": "estimators.auditing",
+    "load": "estimators.loading",
 }
 __all__ = list(_MODULE_OF)
 
@@ -30,7 +30,7 @@ __all__ = list(_MODULE_OF)
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'polymargin' has no attribute {name!r}")
-    return getattr(import_module(f"polymargin.estimators.{_MODULE_OF[name]}"), name)
+    return getattr(import_module(f"polymargin.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

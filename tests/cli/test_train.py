@@ -7,7 +7,6 @@ import pytest
 
 import polymargin
 from polymargin.cli.console import note
-from polymargin.cli.fitting import assign_folds
 from polymargin.estimators.progress import progress_bar
 
 
@@ -62,7 +61,7 @@ def test_each_learner_trains_and_predicts(run, penguins, learner):
     trained = json.loads(run(f"train penguins.csv -t species --learner {learner} -o m --json").out)
     assert trained["error"] < 0.1
     assert (run("predict m penguins.csv").table["prediction"] == penguins["species"]).mean() > 0.95
-    assert polymargin.load("m").get_params().get("standardize", True)
+    assert polymargin.load("m").get_params().get("standardize", "auto") == "auto"
 
 
 def test_settings_reach_the_estimator(run):
@@ -86,13 +85,6 @@ def test_costs_are_read_as_true_by_predicted(run):
     assert set(run("predict a.polymargin a.csv").table["prediction"]) == {9}
 
 
-def test_folds_share_each_class_and_never_hold_a_lone_row():
-    labels = np.array(["a"] * 50 + ["b"] * 50 + ["c"], dtype=object)
-    folds = assign_folds(labels, 5)
-    assert folds[-1] == -1
-    assert np.bincount(folds[:50]).tolist() == np.bincount(folds[50:100]).tolist() == [10] * 5
-
-
 def test_a_lone_row_keeps_its_class_column(run, penguins):
     pl.concat([penguins, penguins.head(1).with_columns(species=pl.lit("NA"))]).write_csv("a.csv")
     run("train a.csv -t species")
@@ -101,7 +93,7 @@ def test_a_lone_row_keeps_its_class_column(run, penguins):
 
 def test_libsvm_goes_from_file_to_predictions(run):
     Path("a.svm").write_text("1 1:1 4:0.5\n2 2:1\n3 3:2\n" * 20)
-    run("train a.svm --learner linear")
+    run("train a.svm --learner linear --set C=1")
     assert not polymargin.load("a.polymargin").standardize
     assert run("predict a.polymargin a.svm").table["prediction"].to_list() == [1, 2, 3] * 20
     assert json.loads(run("evaluate a.polymargin a.svm --json").out)["error"] == 0

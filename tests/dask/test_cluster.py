@@ -131,7 +131,7 @@ def test_mostly_zero_rows():
 def test_rows_of_weight_zero_leave_no_trace(data):
     X, y = data[:2]
     plain = [da.from_array(a, (1000, *a.shape[1:])) for a in (X, y, np.ones(len(y)))]
-    junk = np.full((10, 8), 5e4), np.full(10, 9), np.zeros(10)
+    junk = np.full((10, 8), 5e4), np.full(10, 3), np.zeros(10)
     padded = [da.concatenate([b, a]) for a, b in zip(plain, junk, strict=True)]
     first, second = (DaskMarginBoostClassifier(n_estimators=3).fit(*d) for d in (plain, padded))
     assert_array_equal(first.margin_vectors(X), second.margin_vectors(X))

@@ -31,7 +31,7 @@ SECONDS = [86_400, NAN, 1_577_836_800]
         (pl.Series([True, None, False]), [1, NAN, 0]),
         (pl.Series([Decimal("1.5"), None, Decimal(2)]), [1.5, NAN, 2]),
         (pl.Series(["b", None, "a"], dtype=pl.Categorical), [1, NAN, 0]),
-        (pl.Series(["b", None, "a"], dtype=pl.Enum(["b", "z", "a"])), [1, NAN, 0]),
+        (pl.Series(["b", None, "a"], dtype=pl.Enum(["a", "z", "b"])), [1, NAN, 0]),
         (pl.Series(DAYS), SECONDS),
         (pl.Series([None, None, None]), [NAN, NAN, NAN]),
     ],
@@ -57,9 +57,9 @@ def test_mistakes_name_the_column():
     frame = pd.DataFrame({"age": [1, 2], "day": pd.to_datetime(["2020-01-01", "2020-01-02"])})
     with pytest.raises(ValueError, match="'agee'"):
         Schema.learn(frame, ["agee"])
-    with pytest.raises(ValueError, match=r"'age' must hold numbers.*old"):
+    with pytest.raises(ValueError, match=r"'age' should hold numbers.*old"):
         Schema.learn(frame).encode(frame.assign(age=["1", "old"]))
-    with pytest.raises(ValueError, match="'day' must hold dates"):
+    with pytest.raises(ValueError, match="'day' should hold dates"):
         Schema.learn(frame).encode(frame.assign(day=[1.5, 2.5]))
 
 

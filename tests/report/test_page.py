@@ -9,12 +9,14 @@ import scipy.sparse as sp
 from sklearn.metrics import confusion_matrix
 
 from polymargin import KernelMarginClassifier, LinearMarginClassifier, MarginBoostClassifier
+from polymargin.datasets.dataset import Dataset
+from polymargin.features import Encoded, Schema
 from polymargin.report.calibration import calibrate
 from polymargin.report.confusion import confused_pairs, confusion_table
 from polymargin.report.evaluation import Evaluation
 from polymargin.report.importance import leading_features
 from polymargin.report.page import write_report
-from polymargin.tables.dataset import Dataset
+from polymargin.tables.table import Table
 
 MARKUP = '<script>"$x^$"</script>'
 
@@ -25,7 +27,9 @@ def dataset(n_classes=3, n_rows=300):
     y = np.arange(n_rows) % n_classes
     X = pl.DataFrame({"noise": rng.random(n_rows), MARKUP: y + rng.normal(0, 0.4, n_rows)})
     labels = np.array([f"{MARKUP}{label:02}" for label in y], dtype=object)
-    return Dataset(MARKUP, X, labels, None, np.arange(n_rows) + 2)
+    schema, rows = Schema.learn(X), np.arange(n_rows) + 2
+    table = Table(MARKUP, X.columns, X, pl.Series(rows))
+    return Dataset(MARKUP, Encoded(schema, schema.encode(X)), labels, None, rows, table)
 
 
 def page_of(estimator, data, path):
@@ -56,7 +60,7 @@ def test_the_page_is_self_contained_and_text_stays_text(tmp_path, estimator, n_c
 def test_a_wrong_label_heads_the_worst_rows(tmp_path):
     data = dataset()
     estimator = LinearMarginClassifier().fit(data.X, data.labels)
-    row = data.X[MARKUP].arg_max()
+    row = int(data.X.matrix[:, 1].argmax())
     data.labels[row] = data.labels[0]
     worst = page_of(estimator, data, tmp_path).partition("Worst rows")[2]
     assert re.search(r"<tr><td>(\d+)", worst)[1] == str(data.rows[row])
@@ -104,7 +108,7 @@ def test_calibration_measures_the_gap_between_confidence_and_accuracy():
 )
 def test_the_telling_feature_leads(estimator, sparse):
     data = dataset()
-    X = sp.csr_array(data.X.to_numpy()) if sparse else data.X
+    X = Encoded(Schema(2, None), sp.csr_array(data.X.matrix)) if sparse else data.X
     leader = leading_features(estimator.fit(X, data.labels), X).features[0]
     assert leader.position == 1
     assert leader.share > 0.5

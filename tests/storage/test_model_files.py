@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polymargin as pm
+from polymargin.estimators import ESTIMATORS
 from polymargin.storage import container
 
 # Written by released versions, and never to be rewritten: each must open in every later release.
@@ -26,7 +27,7 @@ def table():
 
 
 def test_every_estimator_has_a_fixture():
-    assert {type(pm.load(path)).__name__ for path in FIXTURES} == set(pm.__all__) - {"load"}
+    assert {type(pm.load(path)).__name__ for path in FIXTURES} == set(ESTIMATORS)
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
@@ -151,7 +152,7 @@ def test_altered_files_with_a_right_checksum_are_refused_or_safe(
 
 @pytest.mark.parametrize(
     ("record", "field", "value"),
-    [("Kernel", "gamma", None), ("Kernel", "degree", 0.5), ("Schema", "names", "abcdef")],
+    [("Kernel", "gamma", None), ("Kernel", "degree", 0.5), ("Design", "fills", "abcdef")],
 )
 def test_a_field_of_another_type_is_refused_on_loading(record, field, value, tmp_path):
     document, arrays = container.read(next(path for path in FIXTURES if "kernel" in path.stem))

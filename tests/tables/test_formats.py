@@ -156,7 +156,7 @@ def test_rows_are_numbered_as_in_a_spreadsheet(read):
 
 def test_a_file_without_header_has_numbered_columns(read):
     X = read("1,5,a\n2,7,b\n", Roles("3"), header_row=0).data.X
-    assert X.to_dict(as_series=False) == {"1": [1, 2], "2": [5, 7]}
+    assert (X.columns, X.rows()) == (["1", "2"], [(1, 5), (2, 7)])
 
 
 def test_short_rows_can_be_padded(read):
@@ -224,7 +224,7 @@ def test_a_wrong_sheet_gets_the_nearest(read):
 @pytest.mark.parametrize("first", [0, 1])
 def test_libsvm_indices_start_at_zero_or_one(read, first):
     file = read(f"# two rows\n+1 {first}:2 {first + 2}:.5\n\n-1 {first + 1}:3 # end\n", Roles())
-    assert file.data.X.toarray().tolist() == [[2, 0, 0.5], [0, 3, 0]]
+    assert file.data.X.matrix.toarray().tolist() == [[2, 0, 0.5], [0, 3, 0]]
     assert file.data.labels.tolist() == [1, -1]
     assert file.data.rows.tolist() == [2, 4]
 

@@ -8,11 +8,10 @@ import random
 import polars as pl
 import pytest
 
-from polymargin.features import Schema
+from polymargin.datasets.scoring import feature_blocks, read_labelled_file
+from polymargin.datasets.training import read_training_file
 from polymargin.tables import text
 from polymargin.tables.options import ReadOptions, Roles
-from polymargin.tables.rereading import feature_blocks, read_labelled_file
-from polymargin.tables.training import read_training_file
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 40))
 TABLE = (
@@ -54,18 +53,18 @@ def damaged(content, rng):
 def test_damaged_files_are_read_or_refused(write, monkeypatch, name):
     options, roles = ReadOptions(), Roles("label")
     clean = read_training_file(write(SEEDS[name]), roles, options)
-    schema = Schema.learn(clean.data.X)
+    schema = clean.data.X.schema
 
     def train(path):
         data = read_training_file(path, roles, options).data
-        return data.X, len(data), Schema.learn(data.X)
+        return data.X, len(data), data.X.schema
 
     def evaluate(path):
-        data = read_labelled_file(path, clean.recipe, options, clean.data.classes)
+        data = read_labelled_file(path, schema, options, clean.data.classes)
         return data.X, len(data), schema
 
     def predict(path):
-        X, table = list(feature_blocks(path, clean.recipe, options, []))[-1]
+        X, table = list(feature_blocks(path, schema, options, []))[-1]
         return X, len(table), schema
 
     for seed in range(ROUNDS):
@@ -77,5 +76,5 @@ def test_damaged_files_are_read_or_refused(write, monkeypatch, name):
         except ValueError as error:
             assert path in str(error) or "--" in str(error), seed  # noqa: PT017
         else:
-            assert X.shape == (n_rows, columns.n_features), seed
-            assert not n_rows or columns.encode(X).shape == X.shape, seed
+            assert X.shape == (n_rows, columns.n_columns), seed
+            assert X.matrix.shape == (n_rows, columns.n_features), seed

@@ -4,10 +4,10 @@ import datetime as dt
 
 import pytest
 
+from polymargin.datasets.costs import read_costs
+from polymargin.datasets.scoring import feature_blocks, read_labelled_file
 from polymargin.tables import text
-from polymargin.tables.costs import read_costs
 from polymargin.tables.options import ReadOptions, Roles
-from polymargin.tables.rereading import feature_blocks, read_labelled_file
 
 TRAINING = "mass;code;day;label\n1,5;007;01/31/2024;a\n2,5;A1;02/01/2024;b\n3;Z;;a\n"
 
@@ -15,7 +15,9 @@ TRAINING = "mass;code;day;label\n1,5;007;01/31/2024;a\n2,5;A1;02/01/2024;b\n3;Z;
 @pytest.fixture
 def reread(read, write):
     def reread(content, training=TRAINING):
-        blocks = feature_blocks(write(content, "new"), read(training).recipe, ReadOptions(), [])
+        blocks = feature_blocks(
+            write(content, "new"), read(training).data.X.schema, ReadOptions(), []
+        )
         return [row for X, _ in blocks for row in X.rows()]
 
     return reread
@@ -77,7 +79,7 @@ def test_other_rows_that_say_total_are_data(reread, monkeypatch, rows, block_byt
 def test_a_category_or_class_named_total_is_data(read, reread, write):
     training = "x,brand,label\n1,Total,a\n2,Z,b\n"
     assert reread("x,brand\n1,Z\n2,Total\n", training) == [(1, "Z"), (2, "Total")]
-    recipe = read("x,label\n1,sum\n2,product\n").recipe
+    recipe = read("x,label\n1,sum\n2,product\n").data.X.schema
     path = write("x,label\n1,product\n2,sum\n", "new")
     assert len(read_labelled_file(path, recipe, ReadOptions(), ["product", "sum"])) == 2
 
@@ -89,15 +91,15 @@ def test_serial_numbers_in_a_date_column_are_named(reread):
 
 def test_labels_take_the_spelling_of_training(read, write):
     path = write("mass,code,day,Label\n1,Z,,A\n1,Z,,\n1,Z,,new\n", "new")
-    data = read_labelled_file(path, read(TRAINING).recipe, ReadOptions(), ["a", "b"])
+    data = read_labelled_file(path, read(TRAINING).data.X.schema, ReadOptions(), ["a", "b"])
     assert data.labels.tolist() == ["a", "new"]
 
 
 def test_libsvm_rows_get_the_width_of_training(read, write):
-    recipe = read("1 1:1 3:1\n2 2:1\n", Roles()).recipe
+    recipe = read("1 1:1 3:1\n2 2:1\n", Roles()).data.X.schema
     for content, expected in [("0 1:5\n", [5, 0, 0]), ("0 0:9 3:4 8:1\n", [0, 0, 4])]:
         [(X, _)] = feature_blocks(write(content, "new"), recipe, ReadOptions(), [])
-        assert X.toarray().tolist() == [expected]
+        assert X.matrix.toarray().tolist() == [expected]
 
 
 def test_costs_are_matched_by_class_name(write):

@@ -1,6 +1,8 @@
 """The command `train` with --scheduler: Parquet files that only the workers read."""
 
 import time
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +11,15 @@ from polymargin.cli.fitting import fit_showing_progress
 from polymargin.cli.learners import Choice, Learner
 from polymargin.cli.outputs import check_output
 from polymargin.cli.training import finish, show_reading
+from polymargin.datasets.costs import read_costs
+from polymargin.datasets.scoring import read_labelled_file
+from polymargin.datasets.training import REASONS, file_notes
+from polymargin.estimators.cross_validation import fit_arguments
 from polymargin.extras import needs_extra
+from polymargin.features import Schema
+from polymargin.features.cells import Origin
 from polymargin.report.evaluation import Evaluation
-from polymargin.tables.costs import read_costs
-from polymargin.tables.options import IGNORED, ReadOptions, Roles
-from polymargin.tables.recipe import Recipe
-from polymargin.tables.rereading import read_labelled_file
+from polymargin.tables.options import ReadOptions, Roles
 from polymargin.tables.spelling import count, quote, suggest
 
 with needs_extra("dask"):
@@ -24,6 +29,9 @@ with needs_extra("dask"):
     from fsspec.core import get_fs_token_paths
 
     from polymargin.dask import DaskLinearMarginClassifier, DaskMarginBoostClassifier
+    from polymargin.dask.base import Read
+    from polymargin.dask.partitions import Partitions
+    from polymargin.dask.team import Team
 
 _ESTIMATORS = {Learner.boost: DaskMarginBoostClassifier, Learner.linear: DaskLinearMarginClassifier}
 
@@ -46,38 +54,46 @@ def train(
         raise ValueError("--checkpoint is for the learner boost.")
     if checkpoint and checkpoint.resolve() == output.resolve():
         raise ValueError("--checkpoint and --output must be different files.")
-    if test_path:
-        Path(test_path).stat()  # so that a slip costs no fit
+    roles = choice.add_roles(roles)
     frame = _open(pattern, roles, output)
     with Client(scheduler):
-        frame, n_rows, labels = _labelled_rows(frame, roles)
+        frame, n_rows, labels = _labelled_rows(frame, roles, options)
         classes = [str(label) for label in labels]
         costs = read_costs(costs_path, classes, options) if costs_path else None
-        parameters = choice.build(is_table=True, costs=costs).get_params()
-        if roles.categories:
-            parameters["categorical_features"] = list(roles.categories)
-        estimator = _ESTIMATORS[choice.learner](**parameters)
-        X = frame.drop(columns=[name for name in (roles.target, roles.weight) if name])
-        weights = frame[roles.weight] if roles.weight else None
-        extra = {"checkpoint": checkpoint} if checkpoint else {}
+        estimator = _ESTIMATORS[choice.learner](**choice.build(costs).get_params())
+        X = frame.drop(columns=[name for name in (roles.target, roles.weight, roles.group) if name])
+        y, weights = frame[roles.target], frame[roles.weight] if roles.weight else None
+        schema = _learn_schema(X, y, roles, Origin(pattern, options, is_typed=False))
+        left_out = {name: REASONS[role] for name, role in roles.pairs() if role in REASONS}
+        left_out |= schema.unused
+        schema = replace(schema.select(schema.used), file=file_notes(roles, options))
+        # Read now, so that a fault in it costs no fit.
+        test = read_labelled_file(test_path, schema, options, classes) if test_path else None
+        if not as_json:
+            show_reading(n_rows, classes, schema, left_out)
+        extra: dict[str, Any] = {"checkpoint": checkpoint} if checkpoint else {}
+        units = {"groups": roles.group, "time": roles.time}
+        extra |= fit_arguments(estimator, {k: frame[name] for k, name in units.items() if name})
         note(f"Fitting on all {n_rows:,} rows")
         start = time.perf_counter()
-        fit_showing_progress(estimator, True, X, frame[roles.target], weights, **extra)
+        fit_showing_progress(estimator, Read(X[schema.names], schema), y, weights, **extra)
         note(f"Fitted in {time.perf_counter() - start:.1f} s")
 
     model = estimator.to_local()
-    recipe = Recipe.of_model(model.schema_, {"target": roles.target, "weight": roles.weight})
-    left_out = dict.fromkeys(roles.ignore, IGNORED)
-    if not as_json:
-        show_reading(n_rows, classes, recipe, left_out)
-    measured = None
-    if test_path:
-        model.metadata_["reading"] = recipe.to_metadata()
-        model.save(output)  # a fault in the test file must not cost the model
-        test = read_labelled_file(test_path, recipe, options, classes, require_weight=False)
-        measured = Evaluation.of(model, test).summary()
-    training = {"rows": n_rows, "left_out": left_out, "held_out": measured}
-    finish(model, recipe, classes, training, "Test", output, as_json)
+    evaluation = None if test is None else Evaluation.of(model, test)
+    finish(model, n_rows, left_out, evaluation, "test", {}, output, as_json)
+
+
+def _learn_schema(X: Any, y: Any, roles: Roles, origin: Origin) -> Schema:
+    with closing(Team()) as team:
+        rows = Partitions.read(team, X, y, None)
+        schema = rows.learn_schema(roles.categories, roles.text, origin=origin)[0]
+    if not schema.used:
+        raise ValueError(f"{origin.source} has no columns to learn from.")
+    numbers = {position for position, name in enumerate(X.columns) if name in roles.numbers}
+    return replace(
+        schema, encoders={at: e for at, e in schema.encoders.items() if at not in numbers}
+    )
 
 
 def _open(pattern: str, roles: Roles, output: Path) -> Any:
@@ -95,13 +111,15 @@ def _open(pattern: str, roles: Roles, output: Path) -> Any:
     for name, _ in roles.pairs():
         if name not in names:
             raise ValueError(f"{pattern} has no column {quote(name)}. {suggest(name, names)}")
-    return frame.drop(columns=list(roles.ignore)).astype(dict.fromkeys(roles.numbers, float))
+    return frame.drop(columns=list(roles.ignore))
 
 
-def _labelled_rows(frame: Any, roles: Roles) -> tuple[Any, int, list[Any]]:
+def _labelled_rows(frame: Any, roles: Roles, options: ReadOptions) -> tuple[Any, int, list[Any]]:
     """Drop the rows that have no label or no weight; return the rest, their number and labels."""
-    n_unlabelled = frame[roles.target].isna().sum()
-    frame = frame.dropna(subset=[roles.target])
+    blanks = ["", *(text.strip().lower() for text in options.missing)]
+    spelled = frame[roles.target].astype("string").str.strip().str.lower()
+    has_no_label = spelled.isna() | spelled.isin(blanks)
+    n_unlabelled, frame = has_no_label.sum(), frame[~has_no_label]
     if roles.weight:
         frame = frame[frame[roles.weight] != 0]
     n_unlabelled, counts = dask.compute(n_unlabelled, frame[roles.target].value_counts())

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-import polymargin
-from polymargin.cli.console import show
+from polymargin.cli.console import note, show
 from polymargin.cli.learners import Choice, Learner
 from polymargin.cli.options import (
     Costs,
@@ -24,6 +23,7 @@ from polymargin.cli.options import (
 )
 from polymargin.cli.outputs import check_output, default_model_path
 from polymargin.tables.options import ReadOptions, Roles
+from polymargin.version import VERSION
 
 
 def _example(arguments: str) -> str:
@@ -42,7 +42,7 @@ app = typer.Typer(
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        show(f"polymargin {polymargin.__version__}")
+        show(f"polymargin {VERSION}")
         raise typer.Exit
 
 
@@ -206,10 +206,11 @@ def export(
 ) -> None:
     """Write a boosted or linear model as ONNX, to predict without Python."""
     check_output(output, model)
+    from polymargin.estimators.loading import load
     from polymargin.export import to_onnx
     from polymargin.storage import replacing
 
-    graph = to_onnx(polymargin.load(model))
+    graph = to_onnx(load(model))
     with replacing(output) as file:
         file.write(graph.SerializeToString())
-    show(f"Wrote {output}")
+    note(f"Wrote {output}")

@@ -1,18 +1,19 @@
 """The command `compare`."""
 
-import time
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean, median, stdev
 from typing import Any
 
 import numpy as np
 
 from polymargin.cli.console import note, show, show_json, show_table
-from polymargin.cli.fitting import assign_folds, fit, read_problem, split
+from polymargin.cli.fitting import Problem
 from polymargin.cli.learners import Choice, Learner, parse_setting
-from polymargin.report.evaluation import Evaluation
-from polymargin.tables.dataset import Dataset
+from polymargin.datasets.subjects import find_subjects
 from polymargin.tables.options import ReadOptions, Roles
+from polymargin.tables.spelling import quote
+from polymargin.validation import Split
 
 _MAIN_LEARNERS = (Learner.boost, Learner.linear, Learner.kernel)
 _MAIN_LOSSES = ("coherence", "logit", "crammer_singer")
@@ -44,26 +45,39 @@ def compare(
     n_folds: int,
     as_json: bool,
 ) -> None:
-    file, costs = read_problem(path, roles, options, costs_path)
-    for name, reason in file.left_out.items():
+    for choice in choices:
+        roles = choice.add_roles(roles)
+    problem = Problem.read(path, roles, options, costs_path)
+    for name, reason in problem.left_out.items():
         note(f"Left out ({reason}): {name}")
-    folds = assign_folds(file.data.labels, n_folds)
-    if folds.max() < n_folds - 1:
-        raise ValueError(f"{file.data.source} has too few rows for {n_folds} folds. Use --folds.")
+    splitter, group = problem.splitter, roles.group
+    found = None if roles.group or roles.time else find_subjects(problem.data, splitter.y)
+    if found and found.is_named:
+        splitter, group = replace(splitter, groups=found.groups), found.column
+        note(f"{quote(group)} looks like a subject, so each fold holds whole values of it.")
+    splits = problem.usable(splitter.splits(n_folds, seed=0))
+    if len(splits) < (2 if group or roles.time else n_folds):
+        raise ValueError(
+            f"{problem.data.source} has too few rows for {n_folds} folds. Use --folds."
+        )
 
     results = []
     for number, choice in enumerate(choices, 1):
         loss = choice.parameters.get("loss") or choice.learner.estimator_class().loss
         note(f"[{number}/{len(choices)}] {choice.learner} with {loss}")
-        measured = _cross_validate(choice, file.data, costs, folds)
+        measured = _cross_validate(problem, choice, splits)
         results.append({"learner": str(choice.learner), "loss": loss, **measured})
     results.sort(key=lambda r: (r["cost"] or 0, r["error"], r["log_loss"] or float("inf")))
 
+    n_rows, totals = len(problem.data), np.bincount(splitter.y, problem.data.weights)
+    baseline = float(1 - totals.max() / totals.sum())
     if as_json:
-        show_json({"rows": len(file.data), "folds": n_folds, "results": results})
+        facts = {"rows": n_rows, "folds": len(splits), "group": group, "time": roles.time}
+        show_json(facts | {"baseline_error": baseline, "results": results})
         return
-    measures = [name for name in _MEASURES if name != "cost" or costs is not None]
-    show(f"Mean +/- standard deviation over {n_folds} folds of {len(file.data):,} rows")
+    measures = [name for name in _MEASURES if name != "cost" or problem.costs is not None]
+    by = f", split by {quote(group or roles.time)}" if group or roles.time else ""
+    show(f"Mean +/- standard deviation over {len(splits)} folds of {n_rows:,} rows{by}")
     show_table(
         ["learner", "loss", *(name.replace("_", "-") for name in measures), "time per fit"],
         (
@@ -72,18 +86,13 @@ def compare(
         ),
         text_columns=2,
     )
+    show(f"Always guessing the commonest class has error {baseline:.2%}.")
 
 
-def _cross_validate(
-    choice: Choice, data: Dataset, costs: np.ndarray | None, folds: np.ndarray
-) -> dict[str, Any]:
-    summaries, seconds = [], []
-    for fold in range(folds.max() + 1):
-        rest, held_out = split(data, folds == fold)
-        start = time.perf_counter()
-        estimator = fit(choice, rest, costs, progress=False)
-        seconds.append(time.perf_counter() - start)
-        summaries.append(Evaluation.of(estimator, held_out).summary())
+def _cross_validate(problem: Problem, choice: Choice, splits: Sequence[Split]) -> dict[str, Any]:
+    folds = problem.folds(choice, splits)
+    summaries = [problem.evaluate([fold], problem.splitter).summary() for fold in folds]
+    seconds = [fold.fit_seconds for fold in folds]
     result: dict[str, Any] = {}
     for name in _MEASURES:
         values = [summary[name] for summary in summaries if summary[name] is not None]

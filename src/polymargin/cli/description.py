@@ -1,44 +1,68 @@
-"""What several commands need to know and say about a model: its columns and its results."""
+"""What several commands say about a model: its columns and its results."""
 
-from pathlib import Path
 from typing import Any
 
-import polymargin
 from polymargin.cli.console import show
-from polymargin.tables.recipe import Recipe
-from polymargin.tables.spelling import count, listing
+from polymargin.features import Schema
+from polymargin.tables.spelling import count, listing, quote
 
-_KINDS = {"number": "numbers", "category": "categories", "date": "dates"}
 MOST_NAMES = 60
 
+_KINDS = {
+    "number": "numbers",
+    "category": "categories",
+    "date": "dates",
+    "text": "text",
+    "embedding": "embeddings",
+}
+_MEASURED_ON = {"rows": "Held-out", "groups": "New-group", "time": "Latest-row", "test": "Test"}
 
-def open_model(path: Path) -> tuple[Any, Recipe]:
-    """A saved estimator, and how files are to be read for it."""
-    estimator = polymargin.load(path)
-    return estimator, Recipe.of_model(estimator.schema_, estimator.metadata_.get("reading", {}))
 
-
-def columns_by_kind(recipe: Recipe) -> dict[str, list[str]]:
+def columns_by_kind(schema: Schema) -> dict[str, list[str]]:
+    positions = range(schema.n_columns if schema.names or schema.encoders else 0)
     return {
-        plural: [column.name for column in recipe.columns or () if column.kind == kind]
+        plural: [schema.name(at) for at in positions if schema.encoder(at).kind == kind]
         for kind, plural in _KINDS.items()
     }
 
 
-def show_columns(recipe: Recipe, left_out: dict[str, str]) -> None:
-    if recipe.columns is None:
-        show(f"Numbers ({recipe.n_features:,}): features without names")
-    for kind, names in columns_by_kind(recipe).items():
+def show_columns(schema: Schema, left_out: dict[str, str]) -> None:
+    if not (schema.names or schema.encoders):
+        show(f"Numbers ({schema.n_columns:,}): features without names")
+    for kind, names in columns_by_kind(schema).items():
         if names:
             show(f"{kind.capitalize()} ({len(names):,}): {listing(names, MOST_NAMES)}")
+    left_out = left_out | schema.unused
     for reason in dict.fromkeys(left_out.values()):
         names = [name for name in left_out if left_out[name] == reason]
         show(f"Left out ({reason}): {listing(names, MOST_NAMES)}")
 
 
+def show_results(estimator: Any) -> None:
+    """Print what `train` measured, and what the model file gives away."""
+    training = getattr(estimator, "training_", {})
+    if training.get("held_out"):
+        on = _MEASURED_ON.get(training.get("measured_on", ""), "Measured")
+        show(f"{on} {headline(training['held_out'])}")
+    for key, rows, flag in (
+        ("new_subjects", "new values of", "--group"),
+        ("latest_rows", "the latest rows by", "--time"),
+    ):
+        if summary := training.get(key):
+            name = quote(summary["column"])
+            show(f"On {rows} {name}: {headline(summary)}")
+            show(f"  If that is what the model will meet, train with {flag} {name}.")
+    if getattr(estimator, "rank_", 0):
+        show("The model file holds training rows. Share it as you would share the data.")
+
+
 def headline(summary: dict[str, Any]) -> str:
     """The result of `Evaluation.summary` in a line."""
     parts = [f"error {summary['error']:.2%}"]
+    if "error_interval" in summary:  # which a file of format 1 lacks
+        low, high = summary["error_interval"]
+        guessing = f"always guessing the commonest class {summary['baseline_error']:.2%}"
+        parts[0] += f" (95% interval {low:.2%} to {high:.2%}; {guessing})"
     if summary["log_loss"] is not None:
         parts.append(f"log-loss {summary['log_loss']:.4f}")
     if summary["cost"] is not None:

@@ -1,22 +1,22 @@
 """The command `evaluate`."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from polymargin.cli.console import announcing_compilation, note, show, show_json, show_table
-from polymargin.cli.description import headline, open_model
+from polymargin.cli.description import headline
+from polymargin.datasets.scoring import read_labelled_file
+from polymargin.estimators.loading import load
 from polymargin.report.evaluation import Evaluation, percent
 from polymargin.tables.options import ReadOptions, Roles
-from polymargin.tables.rereading import read_labelled_file
 
 
 def evaluate(
     model: Path, path: str, roles: Roles, options: ReadOptions, report: Path | None, as_json: bool
 ) -> None:
-    estimator, recipe = open_model(model)
-    recipe = replace(recipe, target=roles.target or recipe.target, weight=roles.weight)
+    estimator = load(model)
     classes = [str(label) for label in estimator.classes_]
-    data = read_labelled_file(path, recipe, options, classes, roles.ignore)
+    data = read_labelled_file(path, estimator.schema_, options, classes, roles)
     with announcing_compilation():
         evaluation = Evaluation.of(estimator, data)
         if report:

@@ -1,47 +1,78 @@
-"""Fitting on a file's rows, or on all but a fold of them."""
+"""Fitting on a file's rows, and measuring on rows that a fit has not seen."""
 
 import sys
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from polymargin.cli.console import announcing_compilation, note
 from polymargin.cli.learners import Choice
-from polymargin.estimators.targets import deal_folds, distinct_labels, encode_labels
-from polymargin.tables.costs import read_costs
-from polymargin.tables.dataset import Dataset
+from polymargin.datasets.costs import read_costs
+from polymargin.datasets.dataset import Dataset
+from polymargin.datasets.training import read_training_file
+from polymargin.estimators.cross_validation import Fold, fit_arguments, out_of_fold
+from polymargin.estimators.targets import distinct_labels, encode_labels
+from polymargin.report.evaluation import Evaluation
 from polymargin.tables.options import ReadOptions, Roles
-from polymargin.tables.training import TrainingFile, read_training_file
+from polymargin.validation import Split, Splitter
 
 
-def read_problem(
-    path: str, roles: Roles, options: ReadOptions, costs_path: str | None
-) -> tuple[TrainingFile, np.ndarray | None]:
-    """The training file and the cost matrix for its classes."""
-    note(f"Reading {'standard input' if path == '-' else path}")
-    file = read_training_file(path, roles, options)
-    return file, read_costs(costs_path, file.data.classes, options) if costs_path else None
+@dataclass(frozen=True)
+class Problem:
+    """A training file, and the cost matrix for its classes."""
+
+    data: Dataset
+    left_out: dict[str, str]
+    costs: np.ndarray | None
+
+    @classmethod
+    def read(cls, path: str, roles: Roles, options: ReadOptions, costs_path: str | None) -> Self:
+        note(f"Reading {'standard input' if path == '-' else path}")
+        file = read_training_file(path, roles, options)
+        costs = read_costs(costs_path, file.data.classes, options) if costs_path else None
+        return cls(file.data, file.left_out, costs)
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        data = self.data
+        y = encode_labels(data.labels, distinct_labels(data.labels))
+        return Splitter.of(data.X.matrix, y, data.groups, data.times)
+
+    def fit(self, choice: Choice) -> Any:
+        estimator, data = choice.build(self.costs, self.data.table is not None), self.data
+        arguments = fit_arguments(estimator, self._per_row)
+        return fit_showing_progress(estimator, data.X, data.labels, **arguments)
+
+    def folds(self, choice: Choice, splits: Sequence[Split]) -> list[Fold]:
+        """Score each split's held-out rows by a fit on its other rows."""
+        estimator, data = choice.build(self.costs, self.data.table is not None), self.data
+        with announcing_compilation():
+            return list(out_of_fold(estimator, data.X, data.labels, splits, **self._per_row))
+
+    def evaluate(self, folds: Sequence[Fold], splitter: Splitter) -> Evaluation:
+        """Pool the folds that `splitter` made."""
+        rows = np.concatenate([fold.rows for fold in folds])
+        scores = np.concatenate([fold.scores for fold in folds])
+        evaluation = Evaluation.of(folds[0].estimator, self.data.take(rows), scores)
+        # Groups and copies tend to be wrong together. The rows of one day count in full.
+        return replace(evaluation, units=replace(splitter, times=None).units[rows])
+
+    def usable(self, splits: Sequence[Split]) -> list[Split]:
+        """Keep the splits that have rows to score, and two classes to learn."""
+        return [s for s in splits if len(s.held_out) and np.ptp(self.splitter.y[s.train])]
+
+    @property
+    def _per_row(self) -> dict[str, Any]:
+        data = self.data
+        return {"sample_weight": data.weights, "groups": data.groups, "time": data.times}
 
 
-def fit(choice: Choice, data: Dataset, costs: np.ndarray | None, progress: bool) -> Any:
-    estimator = choice.build(data.is_table, costs)
-    return fit_showing_progress(estimator, progress, data.X, data.labels, data.weights)
-
-
-def fit_showing_progress(estimator: Any, progress: bool, *data: Any, **options: Any) -> Any:
+def fit_showing_progress(estimator: Any, *data: Any, **options: Any) -> Any:
     verbose = estimator.verbose
-    estimator.verbose = verbose or (progress and sys.stderr.isatty())
+    estimator.verbose = verbose or sys.stderr.isatty()
     with announcing_compilation():
         estimator.fit(*data, **options)
     return estimator.set_params(verbose=verbose)  # the model file must not depend on the terminal
-
-
-def assign_folds(labels: np.ndarray, n_folds: int) -> np.ndarray:
-    """Give each row a fold, in a seeded order."""
-    y = encode_labels(labels, distinct_labels(labels))
-    return deal_folds(y, n_folds, np.random.default_rng(0).permutation(len(y)))
-
-
-def split(data: Dataset, held_out: np.ndarray) -> tuple[Dataset, Dataset]:
-    """The rows to fit on, and those where the mask `held_out` is set."""
-    return data.take(np.flatnonzero(~held_out)), data.take(np.flatnonzero(held_out))

@@ -4,19 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from polymargin.cli.console import show, show_json
-from polymargin.cli.description import (
-    MOST_NAMES,
-    columns_by_kind,
-    headline,
-    open_model,
-    show_columns,
-)
+from polymargin.cli.description import MOST_NAMES, columns_by_kind, show_columns, show_results
+from polymargin.estimators.loading import load
 from polymargin.tables.spelling import count, listing
 
 
 def describe(path: Path, as_json: bool) -> None:
-    estimator, recipe = open_model(path)
-    training = estimator.metadata_.get("training", {})
+    estimator = load(path)
+    schema, training = estimator.schema_, getattr(estimator, "training_", {})
     defaults = type(estimator)().get_params()
     parameters = {name: _plain(value) for name, value in estimator.get_params(deep=False).items()}
     facts = {
@@ -24,10 +19,10 @@ def describe(path: Path, as_json: bool) -> None:
         "loss": parameters["loss"],
         "probabilities": estimator.loss_.is_smooth,
         "iterations": _plain(getattr(estimator, "n_iter_", None)),
-        "target": recipe.target,
+        "target": schema.file.target,
         "classes": _plain(estimator.classes_),
-        "n_features": recipe.n_features,
-        "columns": columns_by_kind(recipe),
+        "n_features": schema.n_columns,
+        "columns": columns_by_kind(schema),
         "parameters": parameters,
         **training,
     }
@@ -39,11 +34,11 @@ def describe(path: Path, as_json: bool) -> None:
     changed = [f"{name}={value}" for name, value in parameters.items() if value != defaults[name]]
     show(f"Settings: {', '.join(changed) or 'the defaults'}")
     if training:
-        show(f"Trained on {count(training['rows'], 'row')} to predict {recipe.target or 'labels'}")
+        target = schema.file.target or "labels"
+        show(f"Trained on {count(training['rows'], 'row')} to predict {target}")
     show(f"Classes ({len(facts['classes']):,}): {listing(facts['classes'], MOST_NAMES)}")
-    show_columns(recipe, training.get("left_out", {}))
-    if training.get("held_out"):
-        show(f"Held-out {headline(training['held_out'])}")
+    show_columns(schema, training.get("left_out", {}))
+    show_results(estimator)
 
 
 def _plain(value: Any) -> Any:

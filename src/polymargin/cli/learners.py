@@ -2,11 +2,12 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
-import polymargin
+from polymargin.estimators import estimator_class
+from polymargin.tables.options import Roles
 from polymargin.tables.spelling import quote, suggest
 
 
@@ -19,7 +20,7 @@ class Learner(StrEnum):
 
     @property
     def estimator_class(self) -> Any:
-        return getattr(polymargin, _ESTIMATORS[self])
+        return estimator_class(_ESTIMATORS[self])
 
     @property
     def parameters(self) -> list[str]:
@@ -62,10 +63,21 @@ class Choice:
             raise
         return cls(learner, parameters)
 
-    def build(self, is_table: bool, costs: Any) -> Any:
+    def add_roles(self, roles: Roles) -> Roles:
+        """Add the columns that --set names, since the file is read before any estimator is made."""
+        named = {}
+        for role, parameter in ("categories", "categorical_features"), ("text", "text_features"):
+            given = self.parameters.get(parameter) or []
+            named[role] = [*getattr(roles, role), *([given] if isinstance(given, str) else given)]
+            if not all(isinstance(name, str) for name in named[role]):
+                raise ValueError(f"Name the columns of {parameter}, or use --{role} COLUMN.")
+        return replace(roles, **named)  # type: ignore[arg-type]
+
+    def build(self, costs: Any, is_table: bool = True) -> Any:
         """An estimator that gives the same model every time."""
-        # A table's columns come in any units. Sparse features share one, and must stay sparse.
-        defaults = {"random_state": 0, "standardize": is_table, "cost_matrix": costs}
+        defaults = {"random_state": 0, "cost_matrix": costs}
+        if self.parameters.get("C") or self.parameters.get("gamma", "scale") not in ("scale", None):
+            defaults["standardize"] = is_table  # a given C or gamma refers to standardised columns
         known = {name: defaults[name] for name in self.learner.parameters if name in defaults}
         return self.learner.estimator_class(**(known | self.parameters))
 

@@ -31,7 +31,7 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV, Parquet, xlsx or LIBSVM file, perhaps gzipped; - is standard input.",
+        help="CSV, TSV, Parquet, xlsx, JSON Lines or LIBSVM, perhaps gzipped; - is standard input.",
     ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
@@ -64,8 +64,20 @@ def column_roles(
     numbers: Annotated[
         list[str] | None, _column("Read this column as numbers. Can be repeated.")
     ] = None,
+    text: Annotated[
+        list[str] | None, _column("Read this column as free text. Can be repeated.")
+    ] = None,
+    group: Annotated[
+        str | None, _column("The subject of each row. New rows will be of other subjects.")
+    ] = None,
+    time: Annotated[
+        str | None, _column("When each row happened. New rows will be later ones.")
+    ] = None,
 ) -> Roles:
-    return Roles(target, weight, ignore or (), categories or (), numbers or ())
+    if group and time:
+        raise typer.BadParameter("Give --group or --time, not both.")
+    kinds = categories or (), numbers or (), text or ()
+    return Roles(target, weight, ignore or (), *kinds, group, time)
 
 
 def read_options(
@@ -90,8 +102,13 @@ def read_options(
         Option(help="Read this text as a missing value. Can be repeated.", metavar="TEXT"),
     ] = None,
     keep_case: Annotated[
-        bool, Option("--keep-case", help="Tell apart values that differ only in letter case.")
-    ] = False,
+        bool | None,
+        Option(
+            "--keep-case/--merge-case",
+            help="Tell apart, or merge, all values that differ only in letter case.",
+            show_default=False,
+        ),
+    ] = None,
     first_index: Annotated[
         int | None, Option(help="Where a LIBSVM file's indices start.", min=0, max=1, metavar="0|1")
     ] = None,

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from polymargin.cli.console import announcing_compilation
-from polymargin.cli.description import open_model
+from polymargin.datasets.scoring import feature_blocks
+from polymargin.estimators.loading import load
 from polymargin.report.evaluation import classify
 from polymargin.tables.options import ReadOptions
-from polymargin.tables.rereading import feature_blocks
 from polymargin.tables.spelling import quote
 from polymargin.tables.table import Table
 from polymargin.tables.writing import write_table
@@ -29,7 +29,7 @@ def predict(
     output: Path | None,
     verbatim: bool,
 ) -> None:
-    estimator, recipe = open_model(model)
+    estimator = load(model)
     if proba and not estimator.loss_.is_smooth:
         raise ValueError(
             "This model has a hinge loss, which gives no probabilities. Leave out --proba, or "
@@ -41,7 +41,7 @@ def predict(
         _with_kept_columns(
             _predictions(estimator, X[start : start + step], proba), table, keep, start
         )
-        for X, table in feature_blocks(path, recipe, options, others=[*keep, *ignore])
+        for X, table in feature_blocks(path, estimator.schema_, options, others=[*keep, *ignore])
         for start in range(0, len(table) or 1, step)
     )
     with announcing_compilation():
@@ -63,8 +63,10 @@ def _with_kept_columns(
     predictions: pl.DataFrame, table: Table, keep: Sequence[str], start: int
 ) -> pl.DataFrame:
     kept = {
-        cells.name: cells.values if cells.values.dtype.is_numeric() else cells.text
-        for cells in map(table.column, keep)
+        table.header[at]: table.frame[:, at]
+        if table.frame.dtypes[at].is_numeric()
+        else table.text(at)
+        for at in table.locate(keep)
     }
     for name in kept.keys() & predictions.columns:
         raise ValueError(f"Cannot keep the column {quote(name)}: the output has one of that name.")

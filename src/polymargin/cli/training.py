@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from polymargin.cli.console import note, show, show_json
-from polymargin.cli.description import columns_by_kind, headline, show_columns
-from polymargin.cli.fitting import assign_folds, fit, read_problem, split
+from polymargin.cli.description import columns_by_kind, show_columns, show_results
+from polymargin.cli.fitting import Problem
 from polymargin.cli.learners import Choice
+from polymargin.cli.measuring import fit_folds, harder_tests
+from polymargin.datasets.scoring import read_labelled_file
+from polymargin.estimators.cross_validation import keep_folds
+from polymargin.features import Schema
 from polymargin.report.evaluation import Evaluation
-from polymargin.tables.dataset import Dataset
 from polymargin.tables.options import ReadOptions, Roles
-from polymargin.tables.recipe import Recipe
-from polymargin.tables.rereading import read_labelled_file
 from polymargin.tables.spelling import count
-
-_HELD_OUT_ONE_IN = 5
 
 
 def train(
@@ -31,61 +30,60 @@ def train(
     output: Path,
     as_json: bool,
 ) -> None:
-    file, costs = read_problem(path, roles, options, costs_path)
-    data, classes = file.data, file.data.classes
-    test = None
-    if test_path:  # read now, so that a fault in it costs no fit
-        test = read_labelled_file(test_path, file.recipe, options, classes, require_weight=False)
+    problem = Problem.read(path, choice.add_roles(roles), options, costs_path)
+    data, classes = problem.data, problem.data.classes
+    # Read now, so that a fault in it costs no fit.
+    test = read_labelled_file(test_path, data.X.schema, options, classes) if test_path else None
     if not as_json:
-        show_reading(len(data), classes, file.recipe, file.left_out)
+        show_reading(len(data), classes, data.X.schema, problem.left_out)
 
-    measured = _measure_held_out(choice, data, costs) if holdout and test is None else None
+    on = "groups" if roles.group else "time" if roles.time else "rows"
+    evaluation, folds, harder = None, [], {}
+    if holdout and test is None:
+        rows = {"groups": "new groups", "time": "the latest rows", "rows": "the others"}[on]
+        if folds := fit_folds(problem, choice, problem.splitter, rows):
+            evaluation = problem.evaluate(folds, problem.splitter)
+            harder = harder_tests(problem, choice, evaluation.summary())
     note(f"Fitting on all {len(data):,} rows")
     start = time.perf_counter()
-    estimator = fit(choice, data, costs, progress=True)
+    estimator = problem.fit(choice)
     note(f"Fitted in {time.perf_counter() - start:.1f} s")
+    own = estimator.held_out_
+    if evaluation and (own is None or own.n_rows < len(evaluation.y)):
+        keep_folds(estimator, folds, data.X, data.labels, data.weights, problem.splitter.copies)
     if test is not None:
-        measured = Evaluation.of(estimator, test).summary()
-
-    training = {"rows": len(data), "left_out": file.left_out, "held_out": measured}
-    kind = "Held-out" if test is None else "Test"
-    finish(estimator, file.recipe, classes, training, kind, output, as_json)
+        evaluation, on = Evaluation.of(estimator, test), "test"
+    finish(estimator, len(data), problem.left_out, evaluation, on, harder, output, as_json)
 
 
-def show_reading(n_rows: int, classes: list[str], recipe: Recipe, left_out: dict[str, str]) -> None:
+def show_reading(n_rows: int, classes: list[str], schema: Schema, left_out: dict[str, str]) -> None:
     show(f"Read {count(n_rows, 'row')} of {len(classes):,} classes.")
-    show_columns(recipe, left_out)
+    show_columns(schema, left_out)
 
 
 def finish(
     estimator: Any,
-    recipe: Recipe,
-    classes: list[str],
-    training: dict[str, Any],
+    n_rows: int,
+    left_out: dict[str, str],
+    evaluation: Evaluation | None,
     measured_on: str,
+    harder: dict[str, Any],
     output: Path,
     as_json: bool,
 ) -> None:
-    """Save the model with notes on its training, and print the result."""
-    measured = training["held_out"]
-    estimator.metadata_ |= {"reading": recipe.to_metadata(), "training": training}
+    """Save the model with what was read and measured, and print the result."""
+    if evaluation and estimator.held_out_ is None:  # else test rows stay out, to stay a fair test
+        y = np.where(evaluation.y < len(estimator.classes_), evaluation.y, -1)
+        estimator._keep_held_out(evaluation.scores, y, evaluation.weights)
+    measured = evaluation and evaluation.summary()
+    estimator.training_ = {"rows": n_rows, "left_out": left_out, "held_out": measured}
+    estimator.training_ |= {"measured_on": measured and measured_on, **harder}
     estimator.save(output)
     if as_json:
-        columns = columns_by_kind(recipe)
-        facts = {"model": str(output), "classes": classes, "columns": columns, **training}
-        show_json(facts | {key: (measured or {}).get(key) for key in ("error", "log_loss")})
+        classes, columns = list(map(str, estimator.classes_)), columns_by_kind(estimator.schema_)
+        facts = {"model": str(output), "classes": classes, "columns": columns}
+        figures = {key: (measured or {}).get(key) for key in ("error", "log_loss")}
+        show_json(facts | estimator.training_ | figures)
         return
-    if measured:
-        show(f"{measured_on} {headline(measured)}")
+    show_results(estimator)
     show(f"Saved {output}")
-
-
-def _measure_held_out(
-    choice: Choice, data: Dataset, costs: np.ndarray | None
-) -> dict[str, Any] | None:
-    rest, held_out = split(data, assign_folds(data.labels, _HELD_OUT_ONE_IN) == 0)
-    if not len(held_out):
-        note("No rows can be held out, as each class has only one.")
-        return None
-    note(f"Fitting on {len(rest):,} rows, to measure on the other {len(held_out):,}")
-    return Evaluation.of(fit(choice, rest, costs, progress=True), held_out).summary()

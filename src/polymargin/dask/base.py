@@ -1,7 +1,7 @@
 """The methods of an ordinary estimator that change when its rows are on a cluster."""
 
 import os
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import dask
 import numpy as np
@@ -13,7 +13,14 @@ from polymargin.dask.prediction import predict_lazily
 from polymargin.dask.team import Team
 from polymargin.estimators import targets
 from polymargin.estimators.base import MarginClassifier, Task, has_probabilities
-from polymargin.features import Matrix
+from polymargin.features import Matrix, Schema
+
+
+class Read(NamedTuple):
+    """A Dask frame whose columns the command line has already read."""
+
+    frame: Any
+    schema: Schema
 
 
 class DaskClassifier(MarginClassifier):
@@ -74,19 +81,21 @@ class DaskClassifier(MarginClassifier):
     ) -> tuple[Task, Partitions]:
         """Do what `_training_set` does, on the workers."""
         self._validate_params()
-        rows = Partitions.read(team, X, y, sample_weight)
+        rows = Partitions.read(team, X.frame if isinstance(X, Read) else X, y, sample_weight)
         if not rows.totals.any():
             raise ValueError("sample_weight is zero for every row.")
         rows.factors = targets.class_factors(self.class_weight, rows.labels, rows.totals)
         if not np.isfinite(rows.totals.sum()):
             raise ValueError("The weights of the rows and classes overflow; scale them down.")
-        classes = rows.labels[rows.totals > 0]
+        weighed = rows.labels[rows.totals > 0]
         if resume:
-            return self._resumed_task(classes), rows
-        if len(classes) < 2:  # with none, there would be no partition to learn the columns from
+            return self._resumed_task(weighed), rows
+        if len(weighed) < 2:  # with none, there would be no partition to learn the columns from
             raise ValueError("y must have two or more classes of positive weight.")
-        schema, has_names = rows.learn_schema(self.categorical_features)
-        return self._make_task(schema, has_names, classes), rows
+        if isinstance(X, Read):
+            return self._make_task(X.schema, True, rows.labels), rows
+        schema, has_names = rows.learn_schema(*self._chosen_kinds)
+        return self._make_task(schema, has_names, rows.labels), rows
 
     def _threads_on(self, team: Team, address: str) -> int:
         """Read `n_jobs` with the threads that Dask gave this worker in place of the cores."""

@@ -1,6 +1,6 @@
 """From Dask collections to checked, encoded rows on the workers.
 
-The client learns only each partition's labels, their weights and its columns' levels.
+The client learns only each partition's labels, their weights and a digest of its columns.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,11 @@ from polymargin.dask.team import Team
 from polymargin.estimators import targets
 from polymargin.estimators.base import has_string_names
 from polymargin.features import Matrix, Schema
-from polymargin.features.schema import Table, as_table
+from polymargin.features.cells import Digest, Origin
+from polymargin.features.frames import Frame, as_rows
+from polymargin.features.schema import columns_to_read
+
+_DIGESTED_VALUES = 2**19  # of one column, from all partitions together
 
 
 class Block(NamedTuple):
@@ -51,9 +55,9 @@ class _Partition(NamedTuple):
     weights: np.ndarray
     census: Census
 
-    def kept(self, factors: np.ndarray) -> tuple[Table, np.ndarray, np.ndarray]:
+    def kept(self, factors: np.ndarray) -> tuple[Matrix | Frame, np.ndarray, np.ndarray]:
         """Weigh each label by its factor, and drop the rows of weight zero."""
-        table, weights = as_table(self.X), self.weights * factors[self.codes]
+        table, weights = as_rows(self.X), self.weights * factors[self.codes]
         rows = np.flatnonzero(weights)
         return table if weights.all() else table[rows], self.codes[rows], weights[rows]
 
@@ -106,25 +110,29 @@ class Partitions:
         """The number of rows of positive weight."""
         return sum(size for size, *_ in self._weighed())
 
-    def learn_schema(self, categorical_features: Any) -> tuple[Schema, bool]:
-        """Return the columns of all partitions, and whether they have names."""
+    def learn_schema(self, *chosen: Any, origin: Origin | None = None) -> tuple[Schema, bool]:
+        """Return the columns of all partitions, and whether they have names.
+
+        `chosen` are the arguments of `Schema.learn`.
+        """
+        weighed = self._weighed()
+        size = max(_DIGESTED_VALUES // len(weighed), 1000)
         futures = [
-            self.team.client.submit(_describe, future, factors, categorical_features)
-            for _, future, _, factors in self._weighed()
+            self.team.client.submit(_describe, future, factors, size, *chosen)
+            for _, future, _, factors in weighed
         ]
-        schemas, have_names = zip(*self.team.gather(futures), strict=True)
-        first = schemas[0]
-        if any((s.n_features, s.names) != (first.n_features, first.names) for s in schemas):
+        first, *others = described = self.team.gather(futures)
+        if any((d.n_columns, d.names) != (first.n_columns, first.names) for d in others):
             raise ValueError("All partitions must have the same columns, in the same order.")
-        categorical = sorted({position for schema in schemas for position in schema.levels})
-        if any(len(schema.levels) < len(categorical) for schema in schemas):
-            return self.learn_schema(categorical)  # some partitions hold no text in such a column
-        levels = {
-            position: sorted({level for schema in schemas for level in schema.levels[position]})
-            for position in categorical
+        columns = {
+            position: Digest.join(
+                [d.digests[position] for d in described if position in d.digests],
+                origin or Origin(is_typed=first.names is not None),
+            )
+            for position in sorted({position for d in described for position in d.digests})
         }
-        dates = sorted({position for schema in schemas for position in schema.dates})
-        return Schema(first.n_features, first.names, levels, dates), have_names[0]
+        schema = Schema.of_columns(first.n_columns, first.names, columns, first.kinds)
+        return schema, first.has_names
 
     def deal(
         self, schema: Schema, classes: np.ndarray, addresses: list[str]
@@ -194,9 +202,19 @@ def _census(partition: _Partition | None) -> Census | None:
     return partition.census if partition else None
 
 
-def _describe(partition: _Partition, factors: np.ndarray, categorical: Any) -> tuple[Schema, bool]:
-    table = partition.kept(factors)[0]
-    return Schema.learn(table, categorical), has_string_names(table)
+class _Description(NamedTuple):
+    n_columns: int
+    names: list[str] | None
+    has_names: bool
+    kinds: dict[int, str]
+    digests: dict[int, Digest]
+
+
+def _describe(partition: _Partition, factors: np.ndarray, size: int, *chosen: Any) -> _Description:
+    rows = partition.kept(factors)[0]
+    names, kinds, columns = columns_to_read(rows, *chosen)
+    digests = {at: Digest.of(cells, at in kinds, size) for at, cells in columns.items()}
+    return _Description(rows.shape[1], names, has_string_names(rows), kinds, digests)
 
 
 def _encode(

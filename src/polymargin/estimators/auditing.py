@@ -9,7 +9,7 @@ from sklearn.base import clone
 from polymargin.estimators.base import MarginClassifier
 from polymargin.estimators.boost import MarginBoostClassifier
 from polymargin.estimators.cross_validation import out_of_fold
-from polymargin.features.schema import as_table
+from polymargin.features import Encoded
 from polymargin.validation.mislabels import chances_of_error
 
 _N_FOLDS = 3  # twice three folds cost as much as five, and rank wrong labels better
@@ -53,7 +53,7 @@ def audit(
     judge = clone(MarginBoostClassifier() if estimator is None else estimator)
     judge.cost_matrix = judge.class_weight = None
     data = judge._training_set(X, y, None, groups=groups, time=time)
-    rows, splitter = as_table(X), data.splitter
+    rows, splitter = Encoded(data.task.schema, data.X), data.splitter
     if splitter.times is not None:  # hindsight is fair here, so stretches of time act as groups
         splitter = replace(splitter, times=None, groups=splitter.folds(_N_FOLDS, seed=0) + 1)
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Protocol
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
@@ -16,12 +15,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from polymargin.estimators import targets
+from polymargin.estimators.decisions import DecisionsMixin
 from polymargin.estimators.saving import save_estimator
-from polymargin.features import Matrix, Schema
-from polymargin.features.schema import Table, as_table, column_names
+from polymargin.features import Encoded, Matrix, Schema
+from polymargin.features.frames import Frame, as_rows, is_records
 from polymargin.losses import LOSS_NAMES, Loss, get_loss
 from polymargin.runtime.threads import run_tasks, slices, thread_count
 from polymargin.validation import Splitter
+from polymargin.validation.conformal import HeldOutLeads
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -52,6 +53,7 @@ class Task:
     classes: np.ndarray
     loss: Loss
     costs: np.ndarray | None
+    is_resumed: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class TrainingSet:
     rows: np.ndarray  # their positions in the input, which may also have rows of weight zero
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    sample_weights: np.ndarray | None = None  # without the class weights
 
     @cached_property
     def splitter(self) -> Splitter:
@@ -76,7 +79,7 @@ def has_probabilities(estimator: "MarginClassifier") -> bool:
     return (getattr(estimator, "loss_", None) or estimator._make_loss()).is_smooth
 
 
-class MarginClassifier(ClassifierMixin, BaseEstimator):
+class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
     """Base of the estimators.
 
     A subclass's `fit` calls `_training_set`, runs its learner and calls `_adopt`. Nothing is set
@@ -89,6 +92,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     model_ : the learner's plain fitted model.
     schema_ : how the columns are read.
     costs_ : the checked `cost_matrix`, or None.
+    training_ : what `polymargin train` read and measured, if that made the model.
     metadata_ : a dict for your own JSON-like notes, which `save` keeps.
     """
 
@@ -107,6 +111,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         "cost_matrix": ["array-like", None],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "categorical_features": ["array-like", str, None],
+        "text_features": ["array-like", str, None],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -156,6 +161,10 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
 
+    @property
+    def _chosen_kinds(self) -> tuple[Any, Any]:
+        return getattr(self, "categorical_features", None), getattr(self, "text_features", None)
+
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
@@ -163,8 +172,6 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         return get_loss(self.loss, self.temperature, self.margin)
 
     def _make_task(self, schema: Schema, has_names: bool, classes: np.ndarray) -> Task:
-        if len(classes) < 2:
-            raise ValueError("y has only one class of positive weight; two or more are needed.")
         loss, costs = self._make_loss(), targets.as_costs(self.cost_matrix, len(classes))
         if costs is not None and not loss.is_smooth:
             loss = replace(loss, costs=costs)
@@ -183,7 +190,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     ) -> TrainingSet:
         """Check the parameters and the data. To `resume` is to keep the columns and classes."""
         self._validate_params()
-        table = as_table(X)
+        table = self._matched(X) if resume or isinstance(X, Encoded) else as_rows(X)
         labels = targets.as_labels(y, table.shape[0])
         weights = targets.as_weights(sample_weight, len(labels))
         classes = targets.distinct_labels(labels)
@@ -191,37 +198,48 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         totals = np.bincount(codes, weights)
         if not totals.any():
             raise ValueError("sample_weight is zero for every row.")
-        weights *= targets.class_factors(self.class_weight, classes, totals)[codes]
+        given, weights = (
+            weights,
+            weights * targets.class_factors(self.class_weight, classes, totals)[codes],
+        )
         if not np.isfinite(weights.sum()):
             raise ValueError("The weights of the rows and classes overflow; scale them down.")
         kept = np.flatnonzero(weights)
-        units = targets.as_units(groups, time, len(labels), kept)
-        if not weights.all():  # these rows must leave no trace, not even a level or a class
-            table, weights = table[kept], weights[kept]
-            present, codes = np.unique(codes[kept], return_inverse=True)
-            classes = classes[present]
+        extras = *targets.as_units(groups, time, len(labels), kept), given[kept]
+        if not weights.all():  # these rows leave no trace but a column for their class
+            table, codes, weights = table[kept], codes[kept], weights[kept]
         if resume:
-            self._check_columns(table)
-            task, known = self._resumed_task(classes), targets.encode_labels(classes, self.classes_)
-            return TrainingSet(task, task.schema.encode(table), known[codes], weights, kept, *units)
-        schema = Schema.learn(table, getattr(self, "categorical_features", None))
-        task = self._make_task(schema, has_string_names(table), classes)
-        return TrainingSet(task, schema.encode(table), codes, weights, kept, *units)
+            task = self._resumed_task(classes[np.bincount(codes, minlength=len(classes)) > 0])
+            known = targets.encode_labels(classes, self.classes_)
+            return TrainingSet(
+                task, task.schema.encode(table), known[codes], weights, kept, *extras
+            )
+        if not len(codes) or codes.min() == codes.max():
+            raise ValueError("y has only one class of positive weight; two or more are needed.")
+        if isinstance(table, Encoded):
+            schema, has_names = table.schema, table.schema.names is not None
+        else:
+            schema, has_names = Schema.learn(table, *self._chosen_kinds), has_string_names(table)
+        task = self._make_task(schema, has_names, classes)
+        return TrainingSet(task, schema.encode(table, self._threads), codes, weights, kept, *extras)
 
     def _resumed_task(self, classes: np.ndarray) -> Task:
         if added := classes[targets.encode_labels(classes, self.classes_) < 0].tolist():
             raise ValueError(f"A warm start cannot add classes: {added}.")
-        return self._make_task(self.schema_, hasattr(self, "feature_names_in_"), self.classes_)
+        task = self._make_task(self.schema_, hasattr(self, "feature_names_in_"), self.classes_)
+        return replace(task, is_resumed=True)
 
     def _adopt(self, task: Task, model: Model) -> None:
         """Become the fitted estimator for `model`."""
         self.schema_, self.classes_ = task.schema, task.classes
         self.loss_, self.costs_ = task.loss, task.costs
-        self.n_features_in_ = task.schema.n_features
+        self.n_features_in_ = task.schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if task.has_names:
             self.feature_names_in_ = np.array(task.schema.names, dtype=object)
-        self.metadata_: dict[str, Any] = {}
+        self.__dict__.pop("training_", None)
+        self.held_out_ = None
+        self.metadata_: dict[str, Any] = self.metadata_ if task.is_resumed else {}
         self.model_: Any = model
 
     def _check_loaded(self) -> None:
@@ -232,8 +250,10 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             isinstance(self.schema_, Schema)
             and isinstance(self.loss_, Loss)
             and isinstance(self.metadata_, dict)
+            and isinstance(self.held_out_, HeldOutLeads | None)
             and self.classes_.shape == (self.model_.n_classes,)
-            and self.n_features_in_ == self.schema_.n_features == self.model_.n_features
+            and self.n_features_in_ == self.schema_.n_columns
+            and self.schema_.n_features == self.model_.n_features
         ):
             raise ValueError("the model does not match its columns, classes or loss")
 
@@ -241,25 +261,26 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
 
-    def _check_columns(self, table: Table) -> None:
-        if column_names(table) == self.schema_.names and table.shape[1] == self.n_features_in_:
-            return
-        native = table.to_native() if isinstance(table, nw.DataFrame) else table
-        validate_data(self, native, reset=False, skip_check_array=True)
+    def _matched(self, X: Any) -> Any:
+        """Return the rows of `X`, if its columns are those of training."""
+        if isinstance(X, Encoded):
+            return X
+        rows, schema = self.schema_.read(X), self.schema_
+        names = rows.names if isinstance(rows, Frame) else None
+        if not (is_records(X) or (names == schema.names and rows.shape[1] == schema.n_columns)):
+            native = rows.native if isinstance(rows, Frame) else rows
+            validate_data(self, native, reset=False, skip_check_array=True)
+        return rows
 
     def _encode(self, X: Any) -> Matrix:
         self._require_fitted()
-        table = as_table(X)
-        self._check_columns(table)
-        return self.schema_.encode(table)
+        return self.schema_.encode(self._matched(X), self._threads)
 
     def _decisions(self, scores: np.ndarray) -> np.ndarray:
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def _labels(self, scores: np.ndarray) -> np.ndarray:
-        if self.costs_ is None or not self.loss_.is_smooth:
-            return self.classes_[scores.argmax(axis=1)]
-        return self.classes_[(self._probabilities(scores) @ self.costs_).argmin(axis=1)]
+        return self.classes_[self._top(scores, 1)[:, 0]]
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Turn `scores` into probabilities, in place."""
@@ -271,6 +292,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         return scores
 
 
-def has_string_names(table: Table) -> bool:
-    """Tell whether scikit-learn would take the table's column names as feature names."""
-    return isinstance(table, nw.DataFrame) and all(isinstance(c, str) for c in table.columns)
+def has_string_names(rows: Matrix | Frame) -> bool:
+    """Tell whether scikit-learn would take the column names as feature names."""
+    labels = rows.labels if isinstance(rows, Frame) else None
+    return labels is not None and all(isinstance(label, str) for label in labels)

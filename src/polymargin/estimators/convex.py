@@ -17,7 +17,7 @@ from polymargin.linear.solver import Solution
 
 def layout_of(schema: Schema) -> Layout:
     """Return what the learners need to know of the features."""
-    return Layout(schema.n_levels, getattr(schema, "blocks", ()))
+    return Layout(schema.n_levels, schema.blocks)
 
 
 def _print_progress(solution: Solution) -> None:

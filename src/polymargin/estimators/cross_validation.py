@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from polymargin.estimators import targets
 from polymargin.estimators.base import MarginClassifier
@@ -37,23 +38,30 @@ def out_of_fold(
     `X` must take an array of rows as an index. `per_row` holds arguments of `fit` with a value for
     each row, such as `sample_weight`. A split that would train on one class is skipped.
     """
-    classes = targets.distinct_labels(labels)
-    y = targets.encode_labels(labels, classes)
-    costs = targets.as_costs(estimator.cost_matrix, len(classes))
+    y = targets.encode_labels(labels, targets.distinct_labels(labels))
+    one_of_each, weights = np.unique(y, return_index=True)[1], per_row.pop("sample_weight", None)
     for train, held_out in splits:
-        if len(present := np.unique(y[train])) < 2:
+        is_absent = np.bincount(y[train], minlength=len(one_of_each)) == 0
+        if np.count_nonzero(~is_absent) < 2:
             continue
-        fitted = clone(estimator)
-        if costs is not None and len(present) < len(classes):
-            among_present = costs[np.ix_(present, present)]
-            fitted.cost_matrix = among_present if among_present.any() else None
-        arguments = {name: values[train] for name, values in per_row.items() if values is not None}
+        # A row of weight zero keeps the column of a class that the fold lacks.
+        rows = np.append(train, one_of_each[is_absent])
+        own_weights = (np.arange(len(rows)) < len(train)) * (
+            1.0 if weights is None else weights[rows]
+        )
+        arguments = {
+            name: values[rows] for name, values in fit_arguments(estimator, per_row).items()
+        }
         start = time.perf_counter()
-        fitted.fit(X[train], labels[train], **arguments)
+        fitted = clone(estimator).fit(X[rows], labels[rows], own_weights, **arguments)
         seconds = time.perf_counter() - start
-        columns = targets.encode_labels(fitted.classes_, classes)
-        scores = _widened(fitted.margin_vectors(X[held_out]), columns, len(classes))
-        yield Fold(held_out, scores, fitted, seconds, train)
+        yield Fold(held_out, fitted.margin_vectors(X[held_out]), fitted, seconds, train)
+
+
+def fit_arguments(estimator: MarginClassifier, per_row: dict[str, Any]) -> dict[str, Any]:
+    """Keep those that are given and that `fit` takes: without held-out rows, groups are idle."""
+    given = {name: values for name, values in per_row.items() if values is not None}
+    return {name: values for name, values in given.items() if has_fit_parameter(estimator, name)}
 
 
 def keep_folds(
@@ -67,25 +75,14 @@ def keep_folds(
     """Base the sets and abstention of `estimator`, fitted on all rows, on its folds' scores."""
     if not folds:
         return
-    classes = targets.distinct_labels(labels)
-    columns = targets.encode_labels(estimator.classes_, classes)
     scores = []
     for fold in folds:
         seen = X[np.random.default_rng(0).permutation(fold.train)[:_MATCHED_ROWS]]
         scale = matching_scale(fold.estimator.margin_vectors(seen), estimator.margin_vectors(seen))
-        scores.append(scale * fold.scores[:, columns])
+        scores.append(scale * fold.scores)
     rows = np.concatenate([fold.rows for fold in folds])
     estimator._keep_held_out(
         np.concatenate(scores),
         targets.encode_labels(labels[rows], estimator.classes_),
         *(None if values is None else values[rows] for values in (weights, copies)),
     )
-
-
-def _widened(scores: np.ndarray, columns: np.ndarray, n_classes: int) -> np.ndarray:
-    """Put the classes that a fold lacked far behind all others."""
-    if len(columns) == n_classes:
-        return scores
-    wide = np.full((len(scores), n_classes), scores.min() - np.ptp(scores) - 1)
-    wide[:, columns] = scores
-    return wide - wide.mean(axis=1, keepdims=True)

@@ -55,8 +55,8 @@ class LinearBase(ConvexClassifier):
         """The names of the regressors; a category has one for each level."""
         self._require_fitted()
         schema = self.schema_
-        names = [schema.name(at) for at in range(schema.n_features)]
-        return self.model_.design.names(names, schema.levels)
+        levels = {at: schema.level_names(at) for at in np.flatnonzero(schema.n_levels).tolist()}
+        return self.model_.design.names(schema.feature_names, levels)
 
     def _settings(
         self, C: float | None, keeps_units: bool, l1_ratio: float | None

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-import polymargin
-from polymargin.estimators.base import MarginClassifier
+from polymargin.estimators import estimator_class
+from polymargin.estimators.migration import migrate
 from polymargin.estimators.saving import is_fitted_attribute
 from polymargin.storage import codec, container
 
@@ -19,10 +19,8 @@ def load(path: str | os.PathLike[str], **supplied: Any) -> Any:
     """
     document, arrays = container.read(path)
     with container.blaming(path):
-        # Importing the estimator also registers the records that its model is made of.
-        kind = getattr(polymargin, document["estimator"])
-        if not (isinstance(kind, type) and issubclass(kind, MarginClassifier)):
-            raise ValueError(f"{document['estimator']} is not an estimator")
+        migrate(document, arrays, supplied)
+        kind = estimator_class(document["estimator"])
         parameters, fitted = (
             {name: codec.decode(tree, arrays, supplied) for name, tree in document[part].items()}
             for part in ("parameters", "fitted")

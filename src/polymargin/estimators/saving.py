@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-import polymargin
+from polymargin.estimators import ESTIMATORS, estimator_class
 from polymargin.storage import codec, container
+from polymargin.version import VERSION
 
 
 def _is_storable(value: Any) -> bool:
@@ -20,7 +21,7 @@ def _is_storable(value: Any) -> bool:
 def save_estimator(estimator: Any, path: str | os.PathLike[str]) -> None:
     """Write the parameters, and the attributes whose names end in an underscore."""
     kind = type(estimator)
-    if getattr(polymargin, kind.__name__, None) is not kind:
+    if kind.__name__ not in ESTIMATORS or estimator_class(kind.__name__) is not kind:
         raise TypeError(
             f"Model files hold no code, so the subclass {kind.__name__} could not be loaded "
             "from one. Use pickle or joblib."
@@ -32,7 +33,7 @@ def save_estimator(estimator: Any, path: str | os.PathLike[str]) -> None:
     fitted = {name: value for name, value in vars(estimator).items() if is_fitted_attribute(name)}
     arrays: list[np.ndarray] = []
     document = {
-        "written_by": polymargin.__version__,
+        "written_by": VERSION,
         "estimator": kind.__name__,
         "parameters": {key: codec.encode(parameters[key], arrays, code) for key in parameters},
         "fitted": {key: codec.encode(fitted[key], arrays, code) for key in sorted(fitted)},

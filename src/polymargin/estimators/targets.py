@@ -1,15 +1,20 @@
 """Labels, weights and costs: what a classifier is told besides the features."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
+from polymargin.features.cells import Cells, Origin
+from polymargin.features.sources import cells_of
+from polymargin.features.units import group_numbers, time_ranks
 from polymargin.limits import MAX_CLASSES, check_limit
 
-_NO_LABEL = "y contains NaN or infinity; drop the rows that have no label."
+_NO_LABEL = "y contains NaN, infinity or missing labels; drop the rows that have no label."
 
 
 def _is_nan(label: Any) -> bool:
@@ -23,6 +28,10 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
     # An array would keep the value under a mask, and turn NaN among text into the class "nan".
     if np.ma.is_masked(y) or (isinstance(y, list | tuple) and any(map(_is_nan, y))):
         raise ValueError(_NO_LABEL)
+    if hasattr(y, "isna"):  # scikit-learn would turn pandas' Int64 and boolean into floats
+        if np.any(y.isna()):
+            raise ValueError(_NO_LABEL)
+        y = np.asarray(y)
     labels = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X and y have inconsistent lengths: {n_rows} and {len(labels)} rows.")
@@ -84,16 +93,20 @@ def as_units(
     groups: Any, time: Any, n_rows: int, kept: np.ndarray
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Return the `kept` rows' groups and times as a `Splitter` takes them."""
+
+    def numbered(given: Any, name: str, number: Callable[[Cells], np.ndarray]) -> np.ndarray | None:
+        if given is None:
+            return None
+        if np.shape(given) != (n_rows,):
+            raise ValueError(f"{name} must have shape ({n_rows},); got {np.shape(given)}.")
+        cells = cells_of(given, name, Origin())
+        return number(
+            cells if len(kept) == n_rows else replace(cells.take(kept), grades=cells.grades)
+        )
+
     if groups is not None and time is not None:
         raise ValueError("Give groups or time, not both.")
-    ranks = []
-    for name, given in ("groups", groups), ("time", time):
-        if given is not None and np.shape(given) != (n_rows,):
-            raise ValueError(f"{name} must have shape ({n_rows},); got {np.shape(given)}.")
-        ranks.append(
-            None if given is None else np.unique(np.asarray(given)[kept], return_inverse=True)[1]
-        )
-    return ranks[0], ranks[1]
+    return numbered(groups, "groups", group_numbers), numbered(time, "time", time_ranks)
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

@@ -6,18 +6,17 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from polymargin import __version__
 from polymargin.boosting.forest import Forest
 from polymargin.estimators.base import MarginClassifier
-from polymargin.export.graph import OPSETS, RESERVED_PREFIX, Graph, Value
+from polymargin.export.columns import ROWS, read_columns
+from polymargin.export.graph import OPSETS, Graph, Value
 from polymargin.export.links import probabilities
 from polymargin.export.scores import forest_scores, linear_scores
-from polymargin.features import Schema
 from polymargin.limits import MAX_ONNX_BYTES, check_limit
 from polymargin.linear.model import LinearModel
+from polymargin.version import VERSION
 
 _BYTES_PER_ENTRY = 100  # a generous guess at what a leaf or a column adds, besides its values
-_ROWS = "rows"
 _LABEL, _PROBABILITIES, _SCORES = _OUTPUTS = "label", "probabilities", "margin_vectors"
 
 
@@ -25,7 +24,7 @@ def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
     """Return a graph that predicts as a fitted boosted or linear estimator does.
 
     A model without categories takes `X`, float64 of shape (rows, features). One with categories
-    takes an input of shape (rows,) for each column, under its name: text for a category, else
+    or embeddings takes an input for each column, under its name: text for a category, else
     float64. NaN and unknown text are missing values; dates are seconds since 1970, in UTC.
 
     The outputs are `label`, `probabilities` (if the loss has them) and `margin_vectors`.
@@ -35,7 +34,7 @@ def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
         raise TypeError(f"Expected a polymargin estimator; got a {type(estimator).__name__}.")
     estimator._require_fitted()
     graph, n_classes = Graph(), len(estimator.classes_)
-    scores = _scores(estimator, _read_columns(graph, estimator.schema_))
+    scores = _scores(estimator, read_columns(graph, estimator.schema_, _OUTPUTS))
 
     per_class, merits = {}, scores
     if estimator.loss_.is_smooth:
@@ -44,15 +43,15 @@ def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
             merits = -(per_class[_PROBABILITIES] @ estimator.costs_)
     classes = _as_tensor(estimator.classes_)
     label = graph.op("Gather", classes, merits.op("ArgMax", axis=1, keepdims=0))
-    graph.output(label, classes.dtype, [_ROWS], _LABEL)
+    graph.output(label, classes.dtype, [ROWS], _LABEL)
     for name, value in (per_class | {_SCORES: scores}).items():
-        graph.output(value, np.float64, [_ROWS, n_classes], name)
+        graph.output(value, np.float64, [ROWS, n_classes], name)
 
     exported = helper.make_model_gen_version(
         graph.finish(),
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
         producer_name="polymargin",
-        producer_version=__version__,
+        producer_version=VERSION,
     )
     notes = {"classes": classes.tolist(), "columns": estimator.schema_.names}
     helper.set_model_props(exported, {key: json.dumps(note) for key, note in notes.items()})
@@ -81,35 +80,3 @@ def _as_tensor(classes: np.ndarray) -> np.ndarray:
     if plain.dtype.kind not in "biufU":
         raise ValueError(f"Labels of type {type(classes[0]).__name__} cannot be exported.")
     return plain.astype(object) if plain.dtype.kind == "U" else plain
-
-
-def _read_columns(graph: Graph, schema: Schema) -> Value:
-    """Declare the inputs, and return what `schema.encode` would."""
-    if not schema.levels:
-        return graph.input(np.float64, [_ROWS, schema.n_features], "X")
-    columns = []
-    for position, name in enumerate(_input_names(schema)):
-        levels = schema.levels.get(position)
-        column = graph.input(np.float64 if levels is None else object, [_ROWS], name)
-        if levels is not None:
-            # The operator needs a key, and a column that was always missing has no level.
-            codes = np.arange(len(levels), dtype=float).tolist() or [np.nan]
-            column = column.op(
-                "LabelEncoder",
-                keys_strings=levels or [""],
-                values_floats=codes,
-                default_float=np.nan,
-            ).cast(np.float64)
-        columns.append(column.op("Unsqueeze", [1]))
-    return graph.op("Concat", *columns, axis=1)
-
-
-def _input_names(schema: Schema) -> list[str]:
-    """Name each input after its column, with "_" in front where that name is not to be had."""
-    names, taken = [], {"", *_OUTPUTS}
-    for name in map(schema.name, range(schema.n_features)):
-        while name in taken or name.startswith(RESERVED_PREFIX):
-            name = f"_{name}"
-        names.append(name)
-        taken.add(name)
-    return names

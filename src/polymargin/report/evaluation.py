@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from polymargin.datasets.dataset import Dataset
 from polymargin.estimators.targets import encode_labels, warn_of_unknown_labels
-from polymargin.tables.dataset import Dataset
+from polymargin.validation.uncertainty import error_interval
 
 
 def classify(
@@ -39,15 +40,16 @@ class Evaluation:
     probabilities: np.ndarray | None
     weights: np.ndarray
     costs: np.ndarray | None
+    units: np.ndarray | None = None  # rows that are not independent share a number
 
     @classmethod
-    def of(cls, estimator: Any, data: Dataset) -> Self:
+    def of(cls, estimator: Any, data: Dataset, scores: np.ndarray | None = None) -> Self:
         names = np.array([str(label) for label in estimator.classes_], dtype=object)
         y = encode_labels(data.labels, names if data.labels.dtype == object else estimator.classes_)
         warn_of_unknown_labels(data.labels, y)
         unknown, positions = np.unique(data.labels[y < 0].astype(str), return_inverse=True)
         y[y < 0] = len(names) + positions
-        scores = estimator.margin_vectors(data.X)
+        scores = estimator.margin_vectors(data.X) if scores is None else scores
         predicted, probabilities = classify(estimator, scores, estimator.loss_.is_smooth)
         weights = np.ones(len(y)) if data.weights is None else data.weights
         labels = [*names, *unknown.tolist()]
@@ -81,6 +83,10 @@ class Evaluation:
             "rows": len(self.y),
             "weighted": bool((self.weights != 1).any()),
             "error": self.error(),
+            "error_interval": error_interval(self.predicted != self.y, self.weights, self.units),
+            "baseline_error": float(
+                1 - np.bincount(self.y, self.weights).max() / self.weights.sum()
+            ),
             "log_loss": self.log_loss(),
             "cost": self.cost(),
         }

@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from polymargin import plots
+from polymargin.datasets.dataset import Dataset
 from polymargin.report.calibration import Calibration
 from polymargin.report.evaluation import Evaluation
 from polymargin.report.learning import LearningCurve
-from polymargin.tables.dataset import Dataset
 
 _BLUE, _RED, _GREY = "#2563a8", "#c2410c", "#8a919c"
 

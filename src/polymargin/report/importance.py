@@ -29,14 +29,14 @@ def leading_features(estimator: Any, X: Any) -> Ranking | None:
     n_features = estimator.n_features_in_
     if hasattr(estimator, "feature_importances_"):
         measure, values = "the training gain of the splits on it", estimator.feature_importances_
-    elif not sp.issparse(X) and n_features * _FEWEST_ROWS <= _SHUFFLED_CELLS:
+    elif not sp.issparse(X.matrix) and n_features * _FEWEST_ROWS <= _SHUFFLED_CELLS:
         measure, values = "how far the scores move when it is shuffled", _by_shuffling(estimator, X)
     elif hasattr(estimator, "coef_") and estimator.coef_.shape[1] == n_features:
         measure, values = "its coefficients times its spread", _by_coefficients(estimator, X)
     else:
         return None
     leading = np.argsort(-values, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(values))]
-    first_index = estimator.metadata_.get("reading", {}).get("first_index")  # of a LIBSVM file
+    first_index = estimator.schema_.file.first_index  # of a LIBSVM file
     name = estimator.schema_.name if first_index is None else lambda at: f"index {at + first_index}"
     features = [Importance(at, name(at), values[at] / values.sum()) for at in leading.tolist()]
     return Ranking(measure, features) if features else None

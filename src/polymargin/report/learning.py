@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from polymargin.datasets.dataset import Dataset
 from polymargin.report.evaluation import Evaluation, classify
-from polymargin.tables.dataset import Dataset
 
 _MOST_ROWS = 5000
 _MOST_POINTS = 40

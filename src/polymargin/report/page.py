@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polymargin import __version__
+from polymargin.datasets.dataset import Dataset
 from polymargin.extras import needs_extra
 from polymargin.report.calibration import calibrate
 from polymargin.report.confusion import confused_pairs, confusion_table
@@ -15,8 +15,8 @@ from polymargin.report.evaluation import Evaluation, percent
 from polymargin.report.importance import Importance, leading_features
 from polymargin.report.learning import learning_curve
 from polymargin.storage import replacing
-from polymargin.tables.dataset import Dataset
 from polymargin.theory import diagnose
+from polymargin.version import VERSION
 
 with needs_extra("report"):
     import jinja2
@@ -48,7 +48,7 @@ def write_report(
     margins[known] = diagnostics.margins
     calibration = calibrate(evaluation)
     importance = leading_features(estimator, data.X)
-    shown = importance.features[:_FEATURES_PER_ROW] if importance and data.is_table else []
+    shown = importance.features[:_FEATURES_PER_ROW] if importance and data.table else []
     table = confusion_table(evaluation)
     curve = learning_curve(estimator, evaluation, data)
 
@@ -56,7 +56,7 @@ def write_report(
     environment.filters["percent"] = percent
     page = environment.from_string(_resource("page.html")).render(
         style=_resource("page.css"),
-        version=__version__,
+        version=VERSION,
         model_name=model_name,
         data_name=Path(data.source).name,
         estimator=type(estimator).__name__,
@@ -99,13 +99,9 @@ def _worst_rows(
                 predicted=evaluation.labels[evaluation.predicted[at]],
                 margin=margins[at] if known else None,
                 probability=probabilities[at, y] if known and probabilities is not None else None,
-                values=[_cell_text(data.X[at, feature.position]) for feature in features],
+                values=[
+                    data.written(feature.name, np.array([at]))[0] or "-" for feature in features
+                ],
             )
         )
     return rows
-
-
-def _cell_text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return "-" if value is None else str(value).removesuffix(" 00:00:00")

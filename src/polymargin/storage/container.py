@@ -15,7 +15,7 @@ from polymargin.limits import MAX_MODEL_BYTES, check_limit
 from polymargin.storage.atomic import replacing
 from polymargin.storage.codec import NotSuppliedError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _DOCUMENT = "model.json"
 # The archive's comment, which ends the file: this mark, then the SHA-256 of all that is before.
@@ -58,13 +58,13 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, list[np.ndarray]]:
         if unpacked > size:
             raise ValueError(f"it unpacks to {unpacked:,} bytes, but the limit is its own size")
         document = json.loads(archive.read(_DOCUMENT))
-        if (version := document["format_version"]) == FORMAT_VERSION:
+        if (version := document["format_version"]) in range(1, FORMAT_VERSION + 1):
             names = (f"{index}.npy" for index in range(len(archive.infolist()) - 1))
             arrays = (np.lib.format.read_array(archive.open(name)) for name in names)
             return document, [np.asarray(array, order="C") for array in arrays]
     # Outside `blaming`, as a newer file is not a damaged one.
     raise ValueError(
-        f"{path} has format version {version}, and this polymargin reads version "
+        f"{path} has format version {version}, and this polymargin reads up to version "
         f"{FORMAT_VERSION}. Upgrade polymargin to open it."
     )
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from polymargin.tables.spelling import listing, quote
 
-IGNORED = "you asked to ignore it"  # why a column of `Roles.ignore` was left out
-
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -20,7 +18,7 @@ class ReadOptions:
     decimal: str | None = None  # "point" or "comma"
     date_order: str | None = None  # "dmy" or "mdy"
     missing: tuple[str, ...] = ()  # further spellings of a missing value
-    keep_case: bool = False
+    keep_case: bool | None = None  # whether values that differ only in letter case differ
     first_index: int | None = None  # of the features of a LIBSVM file
 
 
@@ -33,6 +31,9 @@ class Roles:
     ignore: Sequence[str] = ()
     categories: Sequence[str] = ()
     numbers: Sequence[str] = ()
+    text: Sequence[str] = ()
+    group: str | None = None
+    time: str | None = None
 
     def required_target(self, header: Sequence[str]) -> str:
         """The target's name. Without one, the error offers the names in `header`."""
@@ -45,10 +46,11 @@ class Roles:
 
     def pairs(self) -> list[tuple[str, str]]:
         """Each (name, role)."""
-        single = [(self.target, "target"), (self.weight, "weight")]
+        single = [(getattr(self, role), role) for role in ("target", "weight", "group", "time")]
         return [
             *((name, role) for name, role in single if name is not None),
             *((name, "ignore") for name in self.ignore),
             *((name, "category") for name in self.categories),
             *((name, "number") for name in self.numbers),
+            *((name, "text") for name in self.text),
         ]

@@ -4,15 +4,20 @@ import difflib
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-_IDLE_ENDING = re.compile(r"^(?:([+-]?\d+)[.,]0+|(.*[^\W\d])\.)$")  # as in "7.0" and "yes."
+# As in "7.0" and "yes.", but not "7,000".
+_IDLE_ENDING = re.compile(r"^(?:([+-]?\d+)[.,](?!000$)0+|(.*[^\W\d])\.)$")
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")  # which `writing` puts there
 
 
 def fold(text: str, keep_case: bool = False) -> str:
     """The form shared by spellings that differ in spaces, case, Unicode form or an idle ending."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
-    return _IDLE_ENDING.sub(r"\1\2", text if keep_case else text.casefold())
+    text = text if keep_case else text.casefold()
+    if text.startswith("'"):
+        text = _FORMULA_GUARD.sub("", text).lstrip()
+    return _IDLE_ENDING.sub(r"\1\2", text) if text.endswith(("0", ".")) else text
 
 
 def fold_name(name: str) -> str:
@@ -30,20 +35,6 @@ def match_names(wanted: Iterable[str], header: Sequence[str]) -> dict[str, list[
         else:
             loose[fold_name(name)].append(position)
     return {name: exact[name] or loose[fold_name(name)] for name in wanted}
-
-
-def matcher(known: Sequence[str], keep_case: bool) -> Callable[[str], str | None]:
-    """A function that finds the known value that a spelling stands for."""
-    exact = set(known)
-    by_case = {fold(value, keep_case=True): value for value in known}
-    caseless = {} if keep_case else {fold(value): value for value in known}
-
-    def find(text: str) -> str | None:
-        if text in exact:
-            return text
-        return by_case.get(fold(text, keep_case=True)) or caseless.get(fold(text))
-
-    return find
 
 
 def suggest(name: str, valid: Sequence[str], intro: str = "There are") -> str:

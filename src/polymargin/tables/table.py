@@ -9,63 +9,34 @@ from polymargin.tables.spelling import listing, match_names, quote, suggest
 
 
 @dataclass(frozen=True)
-class Cells:
-    """One column, with what a message needs to point into the file."""
-
-    source: str
-    name: str  # empty if the header has none
-    values: pl.Series
-    rows: pl.Series  # as a spreadsheet numbers them
-    numbers: pl.Series | None = None  # the cells that a workbook stores as numbers, else null
-
-    def __str__(self) -> str:
-        return f"{self.source}, column {quote(self.name)}"
-
-    @property
-    def text(self) -> pl.Series:
-        """The values as text, whatever type the file gave them."""
-        if self.values.dtype.is_float():
-            return self.values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        if self.values.dtype.is_nested() or self.values.dtype in (pl.Binary, pl.Duration):
-            raise ValueError(f"{self} holds {self.values.dtype} values, which are not text.")
-        return self.values.cast(pl.String)
-
-    @property
-    def written(self) -> pl.Series:
-        """The text, without the stored numbers, to which no decimal mark or date order applies."""
-        if self.numbers is None:
-            return self.text
-        return self.text.set(self.numbers.is_not_null(), None)
-
-    def point_to(self, mask: pl.Series) -> str:
-        """The first few cells where `mask` holds, as in "'x' in row 7, 'y' in row 9"."""
-        found = zip(self.text.filter(mask).head(5), self.rows.filter(mask), strict=False)
-        shown = listing(
-            f"{'an empty cell' if value is None else quote(value)} in row {row}"
-            for value, row in found
-        )
-        more = int(mask.sum()) - 5
-        return f"{shown} and {more:,} more" if more > 0 else shown
-
-
-@dataclass(frozen=True)
 class Table:
     """Consecutive rows of a file. Headers may repeat or be empty, so columns go by position."""
 
     source: str
     header: list[str]
     frame: pl.DataFrame
-    rows: pl.Series
+    rows: pl.Series  # as a spreadsheet numbers them
     separator: str | None = None  # of a delimited file
-    numbers: pl.DataFrame | None = None  # of a workbook; see `Cells`
+    numbers: pl.DataFrame | None = None  # the cells that a workbook stores as numbers, else null
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def cells(self, position: int) -> Cells:
+    @property
+    def text_positions(self) -> list[int]:
+        return [position for position, dtype in enumerate(self.frame.dtypes) if dtype == pl.String]
+
+    def text(self, position: int) -> pl.Series:
+        """A column as text, whatever type the file gave it."""
         values = self.frame.to_series(position)
-        numbers = None if self.numbers is None else self.numbers.to_series(position)
-        return Cells(self.source, self.header[position], values, self.rows, numbers)
+        if values.dtype.is_float():
+            return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Duration):
+            name = quote(self.header[position])
+            raise ValueError(
+                f"{self.source}, column {name} holds {values.dtype}, which is no text."
+            )
+        return values.cast(pl.String)
 
     def locate(self, names: Sequence[str]) -> list[int]:
         """The position of each named column."""
@@ -87,9 +58,6 @@ class Table:
                     "Rename or remove all but one."
                 )
         return [matches[name][0] for name in names]
-
-    def column(self, name: str) -> Cells:
-        return self.cells(self.locate([name])[0])
 
     def has(self, name: str) -> bool:
         return bool(match_names([name], self.header)[name])

@@ -103,11 +103,12 @@ def _chance_of_equality(X: Matrix, distinct_rows: np.ndarray) -> float:
     seen = set()
     for values, distinct in zip(of_all.T, of_distinct.T, strict=True):
         levels, counts = np.unique(values, return_counts=True)
-        if len(levels) > _FEW_VALUES and (levels % 1 > 0).any():
+        names_rows = X.shape[1] > 2 and len(levels) > 0.9 * len(distinct)
+        if (len(levels) > _FEW_VALUES or names_rows) and (levels % 1 > 0).any():
             # Copies would make a measurement look discrete.
             counts = np.unique(distinct, return_counts=True)[1]
-        if (pattern := np.sort(counts).tobytes()) not in seen or counts.min() == counts.max():
-            seen.add(pattern)  # a repeated feature tells no rows apart
+        if values.tobytes() not in seen:  # a repeated feature tells no rows apart
+            seen.add(values.tobytes())
             chance *= counts @ (counts - 1.0) / max(counts.sum() * (counts.sum() - 1.0), 1)
         if chance < 1e-20:
             break

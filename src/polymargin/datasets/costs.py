@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polymargin.tables.notation import NUMBERS
+from polymargin.datasets.labels import read_amounts
+from polymargin.features.cells import Origin
+from polymargin.features.frames import file_cells
+from polymargin.features.spellings import matcher
 from polymargin.tables.options import ReadOptions
 from polymargin.tables.source import open_source
-from polymargin.tables.spelling import listing, matcher, quote, suggest
+from polymargin.tables.spelling import listing, quote, suggest
 from polymargin.tables.table import concatenate
-from polymargin.tables.values import read_values
 
 
 def read_costs(path: str, classes: Sequence[str], options: ReadOptions) -> np.ndarray:
@@ -17,17 +19,14 @@ def read_costs(path: str, classes: Sequence[str], options: ReadOptions) -> np.nd
     options = ReadOptions(decimal=options.decimal, keep_case=options.keep_case)
     with open_source(path, options) as source:
         table = concatenate(list(source.tables(classes, as_text=None)))
-    true = table.cells(0).text.fill_null("").to_list()
+    true = table.text(0).fill_null("").to_list()
     rows = _positions(true, classes, options, f"{path}, first column")
     columns = _positions(table.header[1:], classes, options, f"{path}, header")
 
     costs = np.empty((len(classes), len(classes)))
     for predicted, position in enumerate(columns):
-        cells = table.cells(position + 1)
-        values = read_values(cells, NUMBERS, table, options).parsed
-        if (wrong := (values < 0).fill_null(True)).any():
-            raise ValueError(f"{cells} must hold costs of 0 or more, not {cells.point_to(wrong)}.")
-        costs[:, predicted] = values.to_numpy()[rows]
+        cells = file_cells(table, position + 1, Origin(table.source, options, is_typed=False))
+        costs[:, predicted] = read_amounts(cells, "costs")[rows]
         if costs[predicted, predicted]:
             row = table.rows[rows[predicted]]
             raise ValueError(f"{cells}, row {row}: a right prediction must cost 0.")
@@ -38,14 +37,14 @@ def _positions(
     names: Sequence[str], classes: Sequence[str], options: ReadOptions, where: str
 ) -> list[int]:
     """Where each class stands among `names`."""
-    find = matcher(classes, options.keep_case)
+    find = matcher(classes, options.keep_case, as_codes=False)
     found: dict[str, int] = {}
     for position, name in enumerate(names):
         if not name.strip():
             continue
-        if (label := find(name)) is None:
+        if (known := find(name)) is None:
             raise ValueError(f"{where}: {quote(name)} is not a class. {suggest(name, classes)}")
-        if found.setdefault(label, position) != position:
+        if found.setdefault(label := classes[known], position) != position:
             raise ValueError(f"{where}: the class {quote(label)} occurs twice.")
     if absent := [quote(label) for label in classes if label not in found]:
         raise ValueError(f"{where}: every class is needed, and {listing(absent)} is not there.")
