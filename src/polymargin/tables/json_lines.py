@@ -6,6 +6,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import polars as pl
@@ -31,7 +32,7 @@ def read_json_lines(blocks: Iterable[str], source: str) -> Iterator[Table]:
         for block in blocks:
             lines = block.split("\n")[:-1]
             rows = [row for row, line in enumerate(lines, first_row) if line.strip()]
-            columns = _columns([_parse(lines[row - first_row], row) for row in rows])
+            columns = _columns(_parse([lines[row - first_row] for row in rows], rows))
             for key, values in columns.items():
                 dtypes[key].add(_dtype_of(values))
             with naming_full_disk(tempfile.gettempdir()):
@@ -49,13 +50,24 @@ def read_json_lines(blocks: Iterable[str], source: str) -> Iterator[Table]:
             yield Table(source, list(schema), frame, pl.Series(rows, dtype=pl.Int64))
 
 
-def _parse(line: str, row: int) -> dict[str, Any]:
+def _parse(lines: list[str], rows: list[int]) -> list[dict[str, Any]]:
+    records = _objects(lines)
+    if records is None:
+        row, line = next(pair for pair in zip(rows, lines, strict=True) if not _objects([pair[1]]))
+        raise ValueError(
+            f"row {row} is not one whole JSON object, as each line of JSON Lines must be: "
+            f"{quote(line)}"
+        )
+    return records
+
+
+def _objects(lines: list[str]) -> list[dict[str, Any]] | None:
+    """One object for each line, or None. A single call is faster, as it shares the keys."""
     with suppress(ValueError, RecursionError):
-        if isinstance(record := _DECODER.decode(line), dict):
-            return record
-    raise ValueError(
-        f"row {row} is not one whole JSON object, as each line of JSON Lines must be: {quote(line)}"
-    )
+        values = _DECODER.decode("[" + ",\n".join(lines) + "]")
+        if len(values) == len(lines) and set(map(type, values)) <= {dict}:
+            return values
+    return None
 
 
 def _columns(records: list[dict[str, Any]]) -> dict[str, list[Any]]:
@@ -63,7 +75,7 @@ def _columns(records: list[dict[str, Any]]) -> dict[str, list[Any]]:
     for record in records:
         keys |= record
     _check_size(len(records), len(keys))
-    return {key: [record.get(key) for record in records] for key in keys}
+    return {key: list(map(dict.get, records, repeat(key))) for key in keys}
 
 
 def _check_size(n_rows: int, n_keys: int) -> None:
@@ -77,6 +89,8 @@ def _dtype_of(values: list[Any]) -> pl.DataType:
         return pl.Null()
     if types == {bool}:
         return pl.Boolean()
+    if types == {float}:
+        return pl.Float64()
     if types == {list}:
         are_numbers = all(set(map(type, items)) <= _NUMBER_TYPES for items in filter(None, values))
         return pl.List(pl.Float64) if are_numbers else pl.String()
