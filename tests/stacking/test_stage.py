@@ -10,7 +10,7 @@ from scipy.optimize import brentq, minimize
 from scipy.special import softmax
 from scipy.stats import dirichlet_multinomial
 
-from polymargin.linear.lines import lines_of
+from polymargin.linear.products import as_row_matrix
 from polymargin.losses import get_loss
 from polymargin.stacking.ascent import Ascent, Problem
 from polymargin.stacking.cross_fitting import Plan, cross_fit
@@ -55,7 +55,7 @@ def test_ascent_approaches_the_optimum_of_the_entmax_loss():
         return flat @ flat / 2 + weights @ losses, gradient.ravel()
 
     best = minimize(objective, np.zeros(24), jac=True).x.reshape(6, 4)
-    problem = Problem(lines_of(X.astype(np.float32)), 5, y, weights, 4)
+    problem = Problem(as_row_matrix(X.astype(np.float32)), 5, y, weights, 4)
     ascent = Ascent.start(problem)
     ascent.visit(problem, np.arange(40), 1.0, 50, 0)
     assert_allclose(X @ ascent.W[:5, :4] + ascent.W[5, :4], design @ best, atol=0.01)
@@ -91,7 +91,7 @@ def test_evidence_is_the_bayes_factor_and_ignores_noise_and_identifiers():
 def test_a_rows_own_label_never_reaches_its_scores(table):
     data = table[0]
     plan = Plan.of(data.splitter, np.arange(100), True, 0)
-    problem = Problem(lines_of(data.X[:, 7:]), 300, data.y, data.weights, 3)
+    problem = Problem(as_row_matrix(data.X[:, 7:]), 300, data.y, data.weights, 3)
     scores = cross_fit(problem, plan, 4.0, False, 1).scores
     for rows in plan.held_out, *(fold.held_out for fold in plan.folds):
         y = data.y.copy()

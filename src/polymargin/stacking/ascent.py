@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from polymargin.linear.lines import Lines, add_outer, line_times
+from polymargin.linear.products import RowMatrix, add_outer, row_times
 from polymargin.runtime import simd
 from polymargin.runtime.jit import lean_kernel
 from polymargin.runtime.threads import run_tasks, slices
@@ -27,7 +27,7 @@ _NEGLIGIBLE = 1e-3  # a change in a row's probabilities that is not worth writin
 class Problem:
     """Sparse or dense rows of `width` features, with labels, and weights that average 1."""
 
-    lines: Lines
+    matrix: RowMatrix
     width: int
     y: np.ndarray
     weights: np.ndarray
@@ -48,12 +48,12 @@ class Ascent:
 
     def visit(self, problem: Problem, rows: np.ndarray, C: float, passes: int, seed: int) -> None:
         """Set the duals of each of the `rows` to their optimum, `passes` times in random order."""
-        rng, lines = np.random.default_rng(seed), problem.lines
+        rng, matrix = np.random.default_rng(seed), problem.matrix
         order = np.concatenate([rng.permutation(rows) for _ in range(passes)])
         # Steps shrink towards the end, or the last rows would leave their mark on common features.
         steps = np.minimum(np.linspace(_TAPER, 0, len(order), endpoint=False), 1)
-        size = _PRODUCTS_PER_CALL * len(problem.y) // (len(lines.values) + len(problem.y))
-        data = lines, problem.y, C * problem.weights
+        size = _PRODUCTS_PER_CALL * len(problem.y) // (len(matrix.values) + len(problem.y))
+        data = matrix, problem.y, C * problem.weights
         scratch = simd.aligned_zeros((3, self.W.shape[1])), np.empty(problem.n_classes, np.intp)
 
         def call(part: slice) -> None:
@@ -63,22 +63,22 @@ class Ascent:
             run_tasks(call, [part], 1)  # which notices Ctrl-C in another thread
 
 
-def line_scores(lines: Lines, rows: np.ndarray, W: np.ndarray, n_classes: int) -> np.ndarray:
+def row_scores(matrix: RowMatrix, rows: np.ndarray, W: np.ndarray, n_classes: int) -> np.ndarray:
     """Return the float32 scores of some rows. The last row of `W` is the intercept."""
     scores = np.empty((len(rows), W.shape[1]), np.float32)
-    _multiply(lines, rows, W, scores)
+    _multiply(matrix, rows, W, scores)
     return scores[:, :n_classes] + W[-1, :n_classes]
 
 
 @lean_kernel
-def _multiply(lines: Lines, rows: np.ndarray, W: np.ndarray, scores: np.ndarray) -> None:
+def _multiply(matrix: RowMatrix, rows: np.ndarray, W: np.ndarray, scores: np.ndarray) -> None:
     for k in range(len(rows)):
-        line_times(lines, rows[k], W, scores, k)
+        row_times(matrix, rows[k], W, scores, k)
 
 
 @lean_kernel
 def _visit(
-    lines: Lines,
+    matrix: RowMatrix,
     y: np.ndarray,
     costs: np.ndarray,
     order: np.ndarray,
@@ -96,10 +96,10 @@ def _visit(
     n_classes, intercept = duals.shape[1], len(W) - 1
     z, p, change = scratch[0], scratch[1], scratch[2]
     for visit, i in enumerate(order):
-        line_times(lines, i, W, scratch, 0)
+        row_times(matrix, i, W, scratch, 0)
         square = _INTERCEPT_SQUARE
-        for k in range(lines.starts[i], lines.starts[i + 1], simd.WIDTH):
-            values = simd.load_some(lines.values, (k,), lines.starts[i + 1] - k, 0)
+        for k in range(matrix.starts[i], matrix.starts[i + 1], simd.WIDTH):
+            values = simd.load_some(matrix.values, (k,), matrix.starts[i + 1] - k, 0)
             square += simd.total(values * values)
         pull, level = square * costs[i], -np.inf
         z[y[i]] += pull - _MARGIN
@@ -128,4 +128,4 @@ def _visit(
             for j in range(n_classes):
                 duals[i, j] += change[j]
                 W[intercept, j] += _INTERCEPT_SQUARE * change[j]
-            add_outer(lines, i, change, W)
+            add_outer(matrix, i, change, W)

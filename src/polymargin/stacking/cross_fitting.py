@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymargin.runtime.threads import run_tasks, slices
-from polymargin.stacking.ascent import Ascent, Problem, line_scores
+from polymargin.stacking.ascent import Ascent, Problem, row_scores
 from polymargin.stacking.mixing import fit_mixture
 from polymargin.validation import Split, Splitter
 
@@ -59,7 +59,7 @@ def cross_fit(problem: Problem, plan: Plan, C: float, searches: bool, threads: i
     def fit(job: tuple[Split, float]) -> tuple[Ascent, np.ndarray]:
         (train, held_out), ascent = job[0], Ascent.start(problem)
         ascent.visit(problem, train, job[1], _PASSES, plan.seed)
-        return ascent, line_scores(problem.lines, held_out, ascent.W, problem.n_classes)
+        return ascent, row_scores(problem.matrix, held_out, ascent.W, problem.n_classes)
 
     def keep(fold: Split, ascent: Ascent, of_fold: np.ndarray) -> None:
         scores[fold.held_out] = of_fold
@@ -83,7 +83,7 @@ def cross_fit(problem: Problem, plan: Plan, C: float, searches: bool, threads: i
             keep(fold, *fits.pop(0))
 
     whole.visit(problem, plan.training, C, _WARM_PASSES, plan.seed + 1)
-    scores[plan.held_out] = line_scores(problem.lines, plan.held_out, whole.W, problem.n_classes)
+    scores[plan.held_out] = row_scores(problem.matrix, plan.held_out, whole.W, problem.n_classes)
     if plan.trains_on_held_out and len(plan.held_out):
         whole.visit(problem, plan.held_out, C, 1, plan.seed)
         whole.visit(problem, np.arange(len(problem.y)), C, 1, plan.seed)

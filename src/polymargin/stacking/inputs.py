@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polymargin.features import Matrix
-from polymargin.linear.lines import Lines, lines_of
+from polymargin.linear.products import RowMatrix, as_row_matrix
 from polymargin.storage import check_array, check_indices, storable
 
 _FARTHEST = 10.0  # standard deviations, so that one wild value cannot decide a row
@@ -54,14 +54,14 @@ class NgramInputs:
     def features(self) -> np.ndarray:
         return np.arange(self.start, self.start + self.width)
 
-    def lines(self, rows: Encoded) -> Lines:
+    def matrix(self, rows: Encoded) -> RowMatrix:
         X, stop = rows.X, self.start + self.width
         if isinstance(X, np.ndarray):
-            return lines_of(np.ascontiguousarray(X[:, self.start : stop], np.float32))
+            return as_row_matrix(np.ascontiguousarray(X[:, self.start : stop], np.float32))
         indices = (X.indices - self.start).astype(np.uint32)  # those below wrap around
         is_own = indices < self.width
         starts = X.indptr - np.flatnonzero(~is_own).searchsorted(X.indptr)
-        return Lines(X.data[is_own].astype(np.float32, copy=False), indices[is_own], starts)
+        return RowMatrix(X.data[is_own].astype(np.float32, copy=False), indices[is_own], starts)
 
 
 @storable
@@ -98,14 +98,14 @@ class VectorInputs:
     def limit(self) -> float:
         return _FARTHEST / self.width**0.5
 
-    def lines(self, rows: Encoded) -> Lines:
+    def matrix(self, rows: Encoded) -> RowMatrix:
         first = rows.places[self.start]
         values = np.empty((len(rows.dense), self.width), np.float32)
         for start in range(0, len(values), 4096):  # float64 only in small pieces
             part = rows.dense[start : start + 4096, first : first + self.width] - self.means
             part = (part * self.scales).clip(-self.limit, self.limit)
             values[start : start + 4096] = np.where(np.isnan(part), 0, part)
-        return lines_of(values)
+        return as_row_matrix(values)
 
 
 @storable
@@ -142,10 +142,10 @@ class LevelInputs:
     def width(self) -> int:
         return int(self.positions.max(initial=0)) + 1
 
-    def lines(self, rows: Encoded) -> Lines:
+    def matrix(self, rows: Encoded) -> RowMatrix:
         indices = self.positions[rows.codes(self.features) + self.starts[:-1]]
         starts = np.arange(len(indices) + 1) * len(self.features)
-        return Lines((self.scales * (indices > 0)).ravel(), indices.ravel(), starts)
+        return RowMatrix((self.scales * (indices > 0)).ravel(), indices.ravel(), starts)
 
 
 Inputs = NgramInputs | VectorInputs | LevelInputs

@@ -112,7 +112,7 @@ def honest_inputs(stage: FirstStage, data: Labelled, plan: Plan, threads: int) -
 
 def _problem(data: Labelled, inputs: Inputs, rows: Encoded) -> Problem:
     weights = data.weights / data.weights.mean()
-    return Problem(inputs.lines(rows), inputs.width, data.y, weights, data.n_classes)
+    return Problem(inputs.matrix(rows), inputs.width, data.y, weights, data.n_classes)
 
 
 def _read_categories(

@@ -8,7 +8,7 @@ import numpy as np
 
 from polymargin.features import Matrix
 from polymargin.runtime import simd
-from polymargin.stacking.ascent import line_scores
+from polymargin.stacking.ascent import row_scores
 from polymargin.stacking.inputs import (
     Encoded,
     LevelInputs,
@@ -54,13 +54,13 @@ class Machine:
 
     def scores(self, rows: Encoded) -> np.ndarray:
         every = np.arange(len(rows.dense))
-        return line_scores(self.inputs.lines(rows), every, self.W, self.coefficients.shape[1])
+        return row_scores(self.inputs.matrix(rows), every, self.W, self.coefficients.shape[1])
 
     def terms(self, rows: Encoded) -> np.ndarray:
         """Split the scores, less the intercept, by column: (rows, sources, classes)."""
         if not isinstance(self.inputs, LevelInputs):
             return (self.scores(rows) - self.coefficients[-1])[:, None]
-        values, indices, _ = self.inputs.lines(rows)
+        values, indices, _ = self.inputs.matrix(rows)
         return (values[:, None] * self.coefficients[indices]).reshape(-1, *self.mean_terms.shape)
 
 
