@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from polymargin.kernel.fitting import KernelMachine, KernelSettings
 from polymargin.linear.fitting import fit_linear
 from polymargin.losses import get_loss
-from polymargin.validation import Split
 
 LOSS = get_loss("coherence")
 
@@ -36,7 +35,6 @@ def test_held_out_scores_are_those_of_a_fit_without_their_rows():
     X, y = rng.normal(size=(90, 3)), rng.integers(3, size=90)
     settings = KernelSettings(C=3, gamma=0.4, standardize=False, tol=1e-9)
     task = {"n_classes": 3, "n_levels": np.zeros(3, int), "loss": LOSS, "settings": settings}
-    split = Split(np.arange(60), np.arange(60, 90))
-    shared = KernelMachine(X, y, np.ones(90), **task).held_out_scores(split)
+    shared = KernelMachine(X, y, np.ones(90), **task).rough_model(np.arange(60)).scores(X[60:], 1)
     alone = KernelMachine(X[:60], y[:60], np.ones(60), **task).fit().model.scores(X[60:], 1)
     assert_allclose(shared, alone, atol=1e-3)

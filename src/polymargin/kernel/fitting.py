@@ -1,4 +1,4 @@
-"""The way into the kernel machine: arrays in, a model or held-out scores out."""
+"""The way into the kernel machine: arrays in, a model out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from polymargin.linear.rows import LocalRows
 from polymargin.linear.solver import Solution, Solver
 from polymargin.losses import Loss
 from polymargin.runtime.blas import serial_blas
-from polymargin.validation import Split, Splitter
+from polymargin.validation import Splitter
 
 
 @dataclass(frozen=True)
@@ -110,26 +110,29 @@ class KernelMachine:
         """Fit all the rows."""
         problem = self._problem
         solution = self._solver(problem.rows).solve(self.C, np.zeros(problem.shape))
-        coefficients, intercept = problem.expansion(solution.W)
-        coefficients = self._classes.widened(coefficients)
-        intercept = self._classes.intercept(intercept, self._loss)
-        model = KernelModel(
-            self._design, self._scaling, self.kernel, problem.landmarks, coefficients, intercept
-        )
-        return KernelFit(model, solution, self.C, problem.unexplained)
+        return KernelFit(self._model(solution.W), solution, self.C, problem.unexplained)
 
     @serial_blas()
-    def held_out_scores(self, split: Split) -> np.ndarray:
-        """Fit the split's training rows, and return the margin vectors of its held-out rows."""
-        rows, (train, held_out) = self._problem.rows, split
-        own = LocalRows(
-            rows.X[train], rows.y[train], rows.weights[train], rows.n_classes, rows.threads
+    def rough_model(self, train: np.ndarray) -> KernelModel:
+        """Fit the rows `train`, with no proof of the gap. Others lend only their features."""
+        rows = self._problem.rows
+        if len(train) < len(rows.y):
+            rows = LocalRows(
+                rows.X[train], rows.y[train], rows.weights[train], rows.n_classes, rows.threads
+            )
+        solver = replace(self._solver(rows), report=None)
+        return self._model(solver.approximate(self.C, np.zeros(self._problem.shape)))
+
+    def _model(self, W: np.ndarray) -> KernelModel:
+        coefficients, intercept = self._problem.expansion(W)
+        return KernelModel(
+            self._design,
+            self._scaling,
+            self.kernel,
+            self._problem.landmarks,
+            self._classes.widened(coefficients),
+            self._classes.intercept(intercept, self._loss),
         )
-        W = replace(self._solver(own), report=None).approximate(
-            self.C, np.zeros(self._problem.shape)
-        )
-        scores = self._classes.widened(rows.X[held_out, 1:] @ W[1:])
-        return scores + self._classes.intercept(W[0], self._loss)
 
     @cached_property
     def _problem(self) -> KernelProblem:
