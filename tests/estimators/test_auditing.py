@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import polymargin as pm
-from polymargin.estimators.auditing import audit
+from polymargin import audit
 
 NAMES = np.array(["ant", "bee", "cat", "dog"])
 

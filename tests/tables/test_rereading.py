@@ -44,9 +44,8 @@ def test_one_column_never_stands_for_two(reread):
         reread("x,y\n1,2\n", training="x,X,label\n1,2,a\n3,4,b\n")
 
 
-def test_an_unseen_category_is_missing_and_reported(reread, caplog):
+def test_an_unseen_category_is_missing(reread):
     assert reread("mass,code,day\n1,B2,\n2,NA,\n") == [(1, None, None), (2, None, None)]
-    assert "did not see: 'B2'." in caplog.text
 
 
 def test_text_in_a_number_column_is_named(reread):

@@ -13,12 +13,16 @@ from polymargin.cli.options import (
     Data,
     Ignore,
     Json,
+    Keep,
     Model,
+    Output,
     Settings,
     Target,
+    Verbatim,
     Weight,
     column_roles,
     read_options,
+    share,
     with_groups,
 )
 from polymargin.cli.outputs import check_output, default_model_path
@@ -116,18 +120,19 @@ def predict(
     proba: Annotated[
         bool, Option("--proba", help="Add the probability of each class, as p_<class>.")
     ] = False,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .gz, .parquet or .xlsx file."),
+    top: Annotated[
+        int | None, Option(min=1, metavar="K", help="Add the best K classes, as top_1 and so on.")
     ] = None,
-    keep: Annotated[
-        list[str] | None,
-        Option("--keep", "--id", metavar="COLUMN", help="Copy this column. Can be repeated."),
+    coverage: Annotated[
+        float | None, share("P", "Add a set of classes that is right for this share of rows.")
     ] = None,
+    max_error: Annotated[
+        float | None, share("E", "Mark as confident the rows that can be answered at this error.")
+    ] = None,
+    output: Output = None,
+    keep: Keep = None,
     ignore: Ignore = None,
-    verbatim: Annotated[
-        bool, Option("--verbatim", help="Do not guard CSV text that looks like a formula.")
-    ] = False,
+    verbatim: Verbatim = False,
     *,
     options: ReadOptions,
 ) -> None:
@@ -135,7 +140,32 @@ def predict(
     check_output(output, model, data)
     from polymargin.cli import prediction
 
-    prediction.predict(model, data, options, keep or [], ignore or [], proba, output, verbatim)
+    wanted = prediction.Wanted(proba, top, coverage, max_error)
+    prediction.predict(model, data, options, keep or [], ignore or [], wanted, output, verbatim)
+
+
+@app.command(epilog=_example("audit penguins.csv --target species --keep island"))
+@with_groups(roles=column_roles, options=read_options)
+def audit(
+    data: Data,
+    roles: Roles,
+    top: Annotated[
+        int | None, Option(min=1, metavar="N", help="List the N most doubtful rows instead.")
+    ] = None,
+    learner: Annotated[Learner, Option(help="The kind of model that judges.")] = Learner.boost,
+    settings: Settings = None,
+    output: Output = None,
+    keep: Keep = None,
+    verbatim: Verbatim = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """List the rows that are probably mislabelled, worst first, with the likeliest label."""
+    check_output(output, data)
+    from polymargin.cli.audit import audit
+
+    choice = Choice.parse(learner, None, settings or [])
+    audit(data, roles, options, choice, top, keep or [], output, verbatim)
 
 
 @app.command(epilog=_example("evaluate penguins.polymargin test.csv --report report.html"))

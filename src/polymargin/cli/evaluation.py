@@ -5,6 +5,7 @@ from pathlib import Path
 
 from polymargin.cli.console import announcing_compilation, note, show, show_json, show_table
 from polymargin.cli.description import headline
+from polymargin.datasets.drift import Drift
 from polymargin.datasets.scoring import read_labelled_file
 from polymargin.estimators.loading import load
 from polymargin.report.evaluation import Evaluation, percent
@@ -17,6 +18,9 @@ def evaluate(
     estimator = load(model)
     classes = [str(label) for label in estimator.classes_]
     data = read_labelled_file(path, estimator.schema_, options, classes, roles)
+    drift = Drift(estimator.schema_, estimator.profile_, options)
+    drift.add(data.X.matrix, data.table)
+    drift.note()
     with announcing_compilation():
         evaluation = Evaluation.of(estimator, data)
         if report:

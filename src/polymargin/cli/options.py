@@ -27,6 +27,17 @@ def _column(help: str, *names: str) -> Any:
     return Option(*names, metavar="COLUMN", help=help)
 
 
+def share(metavar: str, help: str) -> Any:
+    """An option that takes a number above 0 and below 1."""
+
+    def check(value: float | None) -> float | None:
+        if value is not None and not 0 < value < 1:
+            raise typer.BadParameter("give a share above 0 and below 1, such as 0.05 for 5%.")
+        return value
+
+    return Option(metavar=metavar, help=help, callback=check)
+
+
 Data = Annotated[
     str,
     Argument(
@@ -39,6 +50,14 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Target = Annotated[str | None, _column("The column that holds the classes.", "--target", "-t")]
 Weight = Annotated[str | None, _column("A column of row weights.")]
 Ignore = Annotated[list[str] | None, _column("Leave out this column. Can be repeated.")]
+Keep = Annotated[list[str] | None, _column("Copy this column. Can be repeated.", "--keep", "--id")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .gz, .parquet or .xlsx file."),
+]
+Verbatim = Annotated[
+    bool, Option("--verbatim", help="Do not guard CSV text that looks like a formula.")
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Set an estimator parameter. Can be repeated."),

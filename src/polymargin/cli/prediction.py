@@ -1,22 +1,32 @@
 """The command `predict`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polymargin.cli.console import announcing_compilation
-from polymargin.datasets.scoring import feature_blocks
+from polymargin.cli.console import announcing_compilation, note
+from polymargin.cli.rows import label_series, model_blocks, with_kept_columns
 from polymargin.estimators.loading import load
-from polymargin.report.evaluation import classify
+from polymargin.features import Encoded
 from polymargin.tables.options import ReadOptions
-from polymargin.tables.spelling import quote
-from polymargin.tables.table import Table
+from polymargin.tables.spelling import count
 from polymargin.tables.writing import write_table
 
 _SCORES_AT_ONCE = 2**22  # bounds the memory when there are many classes
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to write beside each prediction."""
+
+    proba: bool
+    top: int | None
+    coverage: float | None
+    max_error: float | None
 
 
 def predict(
@@ -25,50 +35,63 @@ def predict(
     options: ReadOptions,
     keep: Sequence[str],
     ignore: Sequence[str],
-    proba: bool,
+    wanted: Wanted,
     output: Path | None,
     verbatim: bool,
 ) -> None:
     estimator = load(model)
-    if proba and not estimator.loss_.is_smooth:
+    if wanted.proba and not estimator.loss_.is_smooth:
         raise ValueError(
             "This model has a hinge loss, which gives no probabilities. Leave out --proba, or "
             "train with a smooth loss such as coherence."
         )
-    keep = list(dict.fromkeys(keep))
+    held_out = estimator._require_held_out() if wanted.coverage or wanted.max_error else None
     step = _SCORES_AT_ONCE // len(estimator.classes_)
-    blocks = (
-        _with_kept_columns(
-            _predictions(estimator, X[start : start + step], proba), table, keep, start
-        )
-        for X, table in feature_blocks(path, estimator.schema_, options, others=[*keep, *ignore])
-        for start in range(0, len(table) or 1, step)
-    )
+    n_rows = n_confident = 0
+
+    def blocks() -> Iterator[pl.DataFrame]:
+        nonlocal n_rows, n_confident
+        for X, table in model_blocks(estimator, path, options, [*keep, *ignore], step):
+            predictions = _predictions(estimator, X, wanted)
+            n_rows += len(predictions)
+            n_confident += int(predictions["confident"].sum()) if wanted.max_error else 0
+            yield with_kept_columns(predictions, table, keep)
+
     with announcing_compilation():
-        write_table(blocks, output, verbatim)
+        write_table(blocks(), output, verbatim)
+    if wanted.max_error and n_rows:
+        note(f"Confident of {n_confident / n_rows:.1%} of {count(n_rows, 'row')}.")
+    if held_out:
+        kind = "guaranteed by" if held_out.is_exact else "estimated from"
+        rows = count(round(held_out.n_rows), "held-out row")
+        note(f"The rates are {kind} {rows}, and hold for rows like those.")
 
 
-def _predictions(estimator: Any, X: Any, proba: bool) -> pl.DataFrame:
-    classes = estimator.classes_
-    scores = estimator.margin_vectors(X) if X.shape[0] else np.empty((0, len(classes)))
-    predicted, probabilities = classify(estimator, scores, proba)
-    labels = pl.Series(classes.tolist() if classes.dtype.kind in "iu" else list(map(str, classes)))
-    columns = {"prediction": labels.gather(predicted)}
-    if probabilities is not None:
+def _predictions(estimator: Any, X: Encoded, wanted: Wanted) -> pl.DataFrame:
+    labels = label_series(estimator.classes_)
+    scores = estimator.margin_vectors(X) if X.shape[0] else np.empty((0, len(labels)))
+    best = estimator._top(scores, wanted.top or 1)
+    columns = {"prediction": labels.gather(best[:, 0])}
+    if wanted.max_error:
+        columns["confident"] = pl.Series(estimator._answers(scores, wanted.max_error))
+    if wanted.top:
+        columns |= {f"top_{rank}": labels.gather(at) for rank, at in enumerate(best.T, 1)}
+    if wanted.coverage:
+        sets = estimator._sets(scores, wanted.coverage)
+        columns |= {"set": _spelled(sets, scores, labels), "set_size": pl.Series(sets.sum(axis=1))}
+    if wanted.proba:
+        probabilities = estimator._probabilities(scores)
         columns |= {f"p_{label}": p for label, p in zip(labels, probabilities.T, strict=True)}
     return pl.DataFrame(columns)
 
 
-def _with_kept_columns(
-    predictions: pl.DataFrame, table: Table, keep: Sequence[str], start: int
-) -> pl.DataFrame:
-    kept = {
-        table.header[at]: table.frame[:, at]
-        if table.frame.dtypes[at].is_numeric()
-        else table.text(at)
-        for at in table.locate(keep)
-    }
-    for name in kept.keys() & predictions.columns:
-        raise ValueError(f"Cannot keep the column {quote(name)}: the output has one of that name.")
-    columns = [values.slice(start, len(predictions)).alias(name) for name, values in kept.items()]
-    return pl.DataFrame([*columns, *predictions])
+def _spelled(sets: np.ndarray, scores: np.ndarray, labels: pl.Series) -> pl.Series:
+    """Join each set's labels with "|", best first. A label that has one is quoted as in CSV."""
+    rows, members = np.nonzero(sets)
+    names = labels.cast(pl.String)
+    quoted = '"' + names.str.replace_all('"', '""') + '"'
+    names = quoted.zip_with(names.str.contains('[|"]'), names)
+    in_order = names.gather(members[np.lexsort((-scores[rows, members], rows))])
+    joined = pl.DataFrame({"row": rows, "name": in_order}).group_by("row", maintain_order=True)
+    filled = joined.agg(pl.col("name").str.join("|"))
+    return pl.repeat(None, len(sets), dtype=pl.String, eager=True).scatter(*filled)

@@ -19,6 +19,7 @@ from polymargin.estimators.decisions import DecisionsMixin
 from polymargin.estimators.saving import save_estimator
 from polymargin.features import Encoded, Matrix, Schema
 from polymargin.features.frames import Frame, as_rows, is_records
+from polymargin.features.profile import ColumnProfile
 from polymargin.losses import LOSS_NAMES, Loss, get_loss
 from polymargin.runtime.threads import run_tasks, slices, thread_count
 from polymargin.validation import Splitter
@@ -54,6 +55,7 @@ class Task:
     loss: Loss
     costs: np.ndarray | None
     is_resumed: bool = False
+    profile: ColumnProfile | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
     schema_ : how the columns are read.
     costs_ : the checked `cost_matrix`, or None.
     training_ : what `polymargin train` read and measured, if that made the model.
+    profile_ : what the columns were like in training, or None.
+    held_out_ : what sets and abstention know of held-out rows, or None.
     metadata_ : a dict for your own JSON-like notes, which `save` keeps.
     """
 
@@ -103,6 +107,7 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
     class_weight: Any
     n_jobs: int | None
     random_state: Any
+    profile_: ColumnProfile | None = None
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "loss": [StrOptions(set(LOSS_NAMES)), Loss],
@@ -221,13 +226,15 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
         else:
             schema, has_names = Schema.learn(table, *self._chosen_kinds), has_string_names(table)
         task = self._make_task(schema, has_names, classes)
-        return TrainingSet(task, schema.encode(table, self._threads), codes, weights, kept, *extras)
+        matrix = schema.encode(table, self._threads)
+        task = replace(task, profile=ColumnProfile.of(schema, matrix))
+        return TrainingSet(task, matrix, codes, weights, kept, *extras)
 
     def _resumed_task(self, classes: np.ndarray) -> Task:
         if added := classes[targets.encode_labels(classes, self.classes_) < 0].tolist():
             raise ValueError(f"A warm start cannot add classes: {added}.")
         task = self._make_task(self.schema_, hasattr(self, "feature_names_in_"), self.classes_)
-        return replace(task, is_resumed=True)
+        return replace(task, is_resumed=True, profile=self.profile_)
 
     def _adopt(self, task: Task, model: Model) -> None:
         """Become the fitted estimator for `model`."""
@@ -238,7 +245,7 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
         if task.has_names:
             self.feature_names_in_ = np.array(task.schema.names, dtype=object)
         self.__dict__.pop("training_", None)
-        self.held_out_ = None
+        self.held_out_, self.profile_ = None, task.profile
         self.metadata_: dict[str, Any] = self.metadata_ if task.is_resumed else {}
         self.model_: Any = model
 
@@ -251,6 +258,7 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
             and isinstance(self.loss_, Loss)
             and isinstance(self.metadata_, dict)
             and isinstance(self.held_out_, HeldOutLeads | None)
+            and (self.profile_ is None or len(self.profile_.ranges) == self.schema_.n_columns)
             and self.classes_.shape == (self.model_.n_classes,)
             and self.n_features_in_ == self.schema_.n_columns
             and self.schema_.n_features == self.model_.n_features

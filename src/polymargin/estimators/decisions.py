@@ -42,9 +42,7 @@ class DecisionsMixin:
         classes. It is empty where no class is likely enough. With too few held-out rows, a warning
         says so and every set holds every class.
         """
-        _check_share(coverage, "coverage")
-        leads = self._leads(self.margin_vectors(X))
-        return leads >= self._require_held_out().set_threshold(coverage)
+        return self._sets(self.margin_vectors(X), coverage)
 
     def is_confident(self, X: Any, max_error: float = 0.02) -> np.ndarray:
         """Return one boolean for each row: whether to take `predict` as its answer.
@@ -52,9 +50,7 @@ class DecisionsMixin:
         Among the new rows marked True, `predict` is wrong for at most the share `max_error`. If
         the held-out rows cannot show that, a warning says so and no row is marked.
         """
-        _check_share(max_error, "max_error")
-        confidence = self._confidence(self.margin_vectors(X))
-        return confidence > self._require_held_out().answer_threshold(max_error)
+        return self._answers(self.margin_vectors(X), max_error)
 
     def conformalize(self, X: Any, y: Any) -> Self:
         """Base sets and abstention on labelled rows that played no part in training.
@@ -92,12 +88,20 @@ class DecisionsMixin:
             predicted = self._top(scores, 1)[:, 0]
             self.held_out_ = HeldOutLeads.of(self._leads(scores), predicted, y, weights, copies)
 
+    def _sets(self, scores: np.ndarray, coverage: float) -> np.ndarray:
+        _check_share(coverage, "coverage")
+        return self._leads(scores) >= self._require_held_out().set_threshold(coverage)
+
+    def _answers(self, scores: np.ndarray, max_error: float) -> np.ndarray:
+        _check_share(max_error, "max_error")
+        return self._confidence(scores) > self._require_held_out().answer_threshold(max_error)
+
     def _require_held_out(self) -> HeldOutLeads:
         if self.held_out_ is None:
             raise ValueError(
                 "This model holds no scores of held-out rows, which sets and abstention need. "
-                "Call conformalize(X, y) with labelled rows that it was not trained on, or train "
-                "it again with `polymargin train`."
+                "Call conformalize(X, y) in Python with labelled rows that it was not trained on, "
+                "or train it again with `polymargin train`, without --no-holdout."
             )
         return self.held_out_
 

@@ -108,11 +108,7 @@ class Category(Encoder):
         return self.unseen_position if position is None else position
 
     def _codes(self, cells: Cells) -> np.ndarray:
-        origin, spellings = cells.origin, cells.text.spellings
-        found = [self._find(text, origin) for text in spellings]
-        if origin.source and cells.name not in origin.noted and None in found:
-            unseen = (text for text, at in zip(spellings, found, strict=True) if at is None)
-            _note_unseen(cells, [text for text in unseen if not may_be_missing(text)])
+        found = [self._find(text, cells.origin) for text in cells.text.spellings]
         return cells.text.spread(found, None, np.float32)
 
 
@@ -178,10 +174,3 @@ def _note_kept_apart(cells: Cells) -> Callable[[list[str]], None]:
             log.info(f"{cells}: keeping {listing(map(quote, values))} apart.{hint}")
 
     return note
-
-
-def _note_unseen(cells: Cells, unseen: list[str]) -> None:
-    if unseen := sorted(text for text in unseen if not is_blank(text, cells.origin.options)):
-        cells.origin.noted.add(cells.name)
-        shown = listing(map(quote, unseen))
-        log.info(f"{cells}: reading as missing what training did not see: {shown}.")

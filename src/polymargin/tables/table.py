@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
@@ -63,11 +64,12 @@ class Table:
         return bool(match_names([name], self.header)[name])
 
     def filter(self, mask: pl.Series) -> "Table":
-        if mask.all():
-            return self
-        frame, rows = self.frame.filter(mask), self.rows.filter(mask)
-        numbers = None if self.numbers is None else self.numbers.filter(mask)
-        return replace(self, frame=frame, rows=rows, numbers=numbers)
+        return self if mask.all() else self.take(mask.arg_true())
+
+    def take(self, positions: Any) -> "Table":
+        numbers = None if self.numbers is None else self.numbers[positions]
+        frame = self.frame[positions, :]
+        return replace(self, frame=frame, rows=self.rows[positions], numbers=numbers)
 
 
 def concatenate(tables: Sequence[Table]) -> Table:

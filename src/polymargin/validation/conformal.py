@@ -128,13 +128,14 @@ class HeldOutLeads:
         It is the lowest candidate at which a binomial test shows the error to be below
         `max_error`. The rows above an order statistic are an independent sample of all rows above
         it, so each test is exact, and Bonferroni's correction makes them hold together (as in
-        Learn then Test). An estimate tries every row's lead, without that correction.
+        Learn then Test). An estimate tries the lead of every mistake, without that correction.
         """
         order = np.argsort(-self.of_prediction)
         thresholds = np.append(self.of_prediction[order], -np.inf)
         answered = np.append(0, self.weights[order].cumsum(dtype=np.float64))
         wrong = np.append(0, (self.weights * self.is_wrong)[order].cumsum(dtype=np.float64))
-        candidates, risk = np.arange(1, len(thresholds)), _RISK_OF_ESTIMATE
+        candidates = np.append(np.flatnonzero(self.is_wrong[order]), len(order))
+        risk = _RISK_OF_ESTIMATE
         if self.is_exact:  # candidates under two permitted mistakes apart only dilute the risk
             count = int(np.clip(len(order) * max_error / 2, 1, _MOST_CANDIDATES))
             candidates = np.arange(1, count + 1) * len(order) // count
@@ -170,4 +171,4 @@ def _percent(share: float) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)
+    warnings.warn(message, stacklevel=5)
