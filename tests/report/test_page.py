@@ -1,20 +1,27 @@
 import base64
 import html
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse as sp
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, top_k_accuracy_score
 
-from polymargin import KernelMarginClassifier, LinearMarginClassifier, MarginBoostClassifier
+from polymargin import (
+    GentleBoostClassifier,
+    KernelMarginClassifier,
+    LinearMarginClassifier,
+    MarginBoostClassifier,
+)
 from polymargin.datasets.dataset import Dataset
 from polymargin.features import Encoded, Schema
 from polymargin.report.calibration import calibrate
 from polymargin.report.confusion import confused_pairs, confusion_table
+from polymargin.report.decisions import risk_curve, top_accuracies
 from polymargin.report.evaluation import Evaluation
-from polymargin.report.importance import leading_features
+from polymargin.report.importance import leading_columns
 from polymargin.report.page import write_report
 from polymargin.tables.table import Table
 
@@ -40,9 +47,9 @@ def page_of(estimator, data, path):
 @pytest.mark.parametrize(
     ("estimator", "n_classes", "n_pictures"),
     [
-        (MarginBoostClassifier(n_estimators=10), 3, 3),
-        (MarginBoostClassifier(n_estimators=10, loss="crammer_singer"), 30, 3),
-        (LinearMarginClassifier(), 2, 2),
+        (MarginBoostClassifier(n_estimators=10), 3, 4),
+        (MarginBoostClassifier(n_estimators=10, loss="crammer_singer"), 30, 4),
+        (LinearMarginClassifier(), 2, 3),
     ],
 )
 def test_the_page_is_self_contained_and_text_stays_text(tmp_path, estimator, n_classes, n_pictures):
@@ -109,6 +116,62 @@ def test_calibration_measures_the_gap_between_confidence_and_accuracy():
 def test_the_telling_feature_leads(estimator, sparse):
     data = dataset()
     X = Encoded(Schema(2, None), sp.csr_array(data.X.matrix)) if sparse else data.X
-    leader = leading_features(estimator.fit(X, data.labels), X).features[0]
+    measured = Evaluation.of(estimator.fit(X, data.labels), replace(data, X=X))
+    leader = leading_columns(estimator, measured, X)[0]
     assert leader.position == 1
     assert leader.share > 0.5
+
+
+def ranked_names(estimator, X, y):
+    """Train on one half of the rows, and rank the columns on the other."""
+    half = len(y) // 2
+    schema = estimator.fit(X[:half], y[:half]).schema_
+    rows = Encoded(schema, schema.encode(X[half:]))
+    data = Dataset("", rows, y[half:], None, np.arange(half))
+    return [c.name for c in leading_columns(estimator, Evaluation.of(estimator, data), rows)]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        MarginBoostClassifier(),
+        GentleBoostClassifier(n_estimators=10),
+        KernelMarginClassifier(),
+        LinearMarginClassifier(loss="crammer_singer"),
+    ],
+)
+def test_noise_ranks_last_however_many_levels_or_features_it_has(estimator):
+    rng = np.random.default_rng(0)
+    strong, weak = rng.normal(size=2000), rng.integers(2, size=2000)
+    X = pl.DataFrame(
+        {
+            "code": [f"c{level}" for level in rng.integers(200, size=2000)],
+            "day": np.datetime64("2020-01-01") + rng.integers(900, size=2000),
+            "weak": np.array(["no", "yes"])[weak],
+            "strong": strong,
+        }
+    )
+    y = np.digitize(2 * strong + 1.5 * weak + rng.normal(size=2000), [0, 2])
+    assert ranked_names(estimator, X, y)[:2] == ["strong", "weak"]
+
+
+@pytest.mark.parametrize("estimator", [MarginBoostClassifier(), LinearMarginClassifier()])
+def test_the_telling_column_is_found_among_very_many(estimator):
+    X = np.random.default_rng(0).normal(size=(1000, 150))
+    assert ranked_names(estimator, X, X[:, 140] > 0)[0] == "x140"
+
+
+def test_top_accuracy_and_the_risk_curve_match_their_definitions():
+    data = replace(dataset(8), weights=np.arange(300.0) % 4)
+    estimator = LinearMarginClassifier(C=0.1).fit(data.X, data.labels)
+    measured, probabilities = Evaluation.of(estimator, data), estimator.predict_proba(data.X)
+    assert top_accuracies(estimator, measured) == {
+        k: pytest.approx(
+            top_k_accuracy_score(data.labels, probabilities, k=k, sample_weight=data.weights)
+        )
+        for k in (1, 2, 3, 5)
+    }
+    sure = probabilities.max(axis=1) > np.median(probabilities.max(axis=1))
+    curve, share = risk_curve(estimator, measured), np.average(sure, weights=data.weights)
+    accuracy = estimator.score(data.X, data.labels, sure * data.weights)
+    assert np.interp(share, curve.answered, curve.error) == pytest.approx(1 - accuracy)

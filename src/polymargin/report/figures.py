@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from polymargin import plots
 from polymargin.datasets.dataset import Dataset
 from polymargin.report.calibration import Calibration
+from polymargin.report.decisions import RiskCurve
 from polymargin.report.evaluation import Evaluation
 from polymargin.report.learning import LearningCurve
 
@@ -28,6 +29,21 @@ def calibration(bins: Calibration) -> str:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     ax.legend(frameon=False, loc="upper left")
+    return _as_url(ax)
+
+
+def risk_curve(curve: RiskCurve) -> str:
+    ax = _axes(width=5.2, height=3.6)
+    # The error of the first few rows is mostly chance.
+    shares = np.linspace(0.05, 1, 191) - 1e-9
+    places = np.unique(np.searchsorted(curve.answered, shares))
+    style = {"marker": "." if len(places) < 50 else "", "clip_on": False}
+    ax.plot(curve.answered[places], curve.error[places], color=_BLUE, **style)
+    ax.set(xlabel="share of rows answered, surest first", ylabel="error among them")
+    ax.set(xlim=(0, 1), ylim=(0, max(1.05 * curve.error[places].max(), 0.01)))
+    ax.grid(color="#eceef2")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
     return _as_url(ax)
 
 

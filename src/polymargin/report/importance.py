@@ -1,4 +1,8 @@
-"""Which features a model leans on."""
+"""Which columns a model leans on: how much worse it does when one is shuffled among the rows.
+
+Unlike the gain of splits or the size of coefficients, this permutation importance gives nothing to
+a column that only fits the training rows, however many levels it has.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,60 +10,70 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-_MOST_FEATURES = 15
-_SHUFFLED_CELLS = 60_000  # rows x features: each cell costs one more prediction
-_FEWEST_ROWS = 20
+from polymargin.features import Encoded, Matrix, Schema
+from polymargin.report.evaluation import Evaluation
+from polymargin.validation import log_losses
+
+_MOST_SHOWN, _MOST_SHUFFLED = 15, 60
+_MOST_ROWS, _MOST_SCORES = 2000, 2**17  # for each column; a short file is shuffled several times
 
 
 @dataclass(frozen=True)
 class Importance:
     position: int
     name: str
-    share: float
+    share: float  # of the rise in loss over all columns
+    added_error: float
 
 
-@dataclass(frozen=True)
-class Ranking:
-    measure: str
-    features: list[Importance]
+def leading_columns(estimator: Any, evaluation: Evaluation, X: Encoded) -> list[Importance]:
+    """The most important columns, or none if no shuffle does any harm."""
+    rng, schema = np.random.default_rng(0), estimator.schema_
+    rows = rng.permutation(evaluation.known[evaluation.weights[evaluation.known] > 0])
+    if not len(rows):
+        return []
+    size = min(_MOST_ROWS, max(_MOST_SCORES // len(estimator.classes_), 200))
+    rows = np.tile(rows[:size], max(size // len(rows), 1))
+    y, weights, matrix = evaluation.y[rows], evaluation.weights[rows], X.matrix[rows]
+    donors = matrix[rng.permutation(len(rows))]
+
+    def loss_and_error(features: Matrix) -> np.ndarray:
+        scores, loss = estimator.margin_vectors(Encoded(schema, features)), estimator.loss_
+        losses = log_losses(loss, scores, y) if loss.is_smooth else loss.value(scores, y)
+        return np.average([losses, estimator._top(scores, 1)[:, 0] != y], 1, weights)
+
+    candidates = _candidates(estimator, matrix, evaluation.scores[rows]).tolist()
+    shuffled = (_replaced(matrix, donors, *schema.starts[at : at + 2]) for at in candidates)
+    rises, added_errors = (list(map(loss_and_error, shuffled)) - loss_and_error(matrix)).T
+    if not (total := rises.clip(min=0).sum()):
+        return []
+    return [
+        Importance(at, column_name(schema, at), max(rises[k], 0) / total, added_errors[k])
+        for k in np.argsort(-rises, kind="stable")[:_MOST_SHOWN]
+        for at in [candidates[k]]
+    ]
 
 
-def leading_features(estimator: Any, X: Any) -> Ranking | None:
-    """The most important features, by the best measure that this learner affords."""
-    n_features = estimator.n_features_in_
-    if hasattr(estimator, "feature_importances_"):
-        measure, values = "the training gain of the splits on it", estimator.feature_importances_
-    elif not sp.issparse(X.matrix) and n_features * _FEWEST_ROWS <= _SHUFFLED_CELLS:
-        measure, values = "how far the scores move when it is shuffled", _by_shuffling(estimator, X)
-    elif hasattr(estimator, "coef_") and estimator.coef_.shape[1] == n_features:
-        measure, values = "its coefficients times its spread", _by_coefficients(estimator, X)
-    else:
-        return None
-    leading = np.argsort(-values, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(values))]
-    first_index = estimator.schema_.file.first_index  # of a LIBSVM file
-    name = estimator.schema_.name if first_index is None else lambda at: f"index {at + first_index}"
-    features = [Importance(at, name(at), values[at] / values.sum()) for at in leading.tolist()]
-    return Ranking(measure, features) if features else None
+def column_name(schema: Schema, position: int) -> str:
+    """A column's name, or its index in a LIBSVM file."""
+    first_index = schema.file.first_index
+    return schema.name(position) if first_index is None else f"index {position + first_index}"
 
 
-def _by_shuffling(estimator: Any, X: Any) -> np.ndarray:
-    rng, n_features = np.random.default_rng(0), estimator.n_features_in_
-    rows = rng.permutation(X.shape[0])[: _SHUFFLED_CELLS // n_features]
-    matrix = np.array(estimator.schema_.encode(X[rows]))
-
-    def scores() -> np.ndarray:
-        return estimator.model_.scores(matrix, estimator._threads)
-
-    before, moves = scores(), []
-    for column in matrix.T:
-        column[:] = np.roll(column, 1)  # the rows are in random order
-        moves.append(np.abs(scores() - before).mean())
-        column[:] = np.roll(column, -1)
-    return np.array(moves)
+def _candidates(estimator: Any, matrix: Matrix, scores: np.ndarray) -> np.ndarray:
+    """Of very many columns, choose those that the trees use or that move with the scores."""
+    schema = estimator.schema_
+    if schema.n_columns <= _MOST_SHUFFLED:
+        return np.arange(schema.n_columns)
+    if (merits := getattr(estimator, "feature_importances_", None)) is None:
+        values = sp.csr_array(matrix, dtype=np.float64, copy=True)
+        np.nan_to_num(values.data, copy=False)
+        spreads = np.sqrt((values.power(2).mean(axis=0) - values.mean(axis=0) ** 2).clip(1e-300))
+        covariances = np.linalg.norm(values.T @ (scores - scores.mean(axis=0)), axis=1)
+        merits = np.maximum.reduceat(covariances / spreads, schema.starts[:-1])
+    return np.argsort(-merits, kind="stable")[:_MOST_SHUFFLED]
 
 
-def _by_coefficients(estimator: Any, X: Any) -> np.ndarray:
-    matrix = sp.csr_array(estimator.schema_.encode(X), dtype=np.float64, copy=True)
-    np.nan_to_num(matrix.data, copy=False)
-    variance = matrix.power(2).mean(axis=0) - matrix.mean(axis=0) ** 2
-    return np.abs(estimator.coef_).mean(axis=0) * np.sqrt(variance.clip(min=0))
+def _replaced(matrix: Matrix, donors: Matrix, start: int, stop: int) -> Matrix:
+    parts = [matrix[:, :start], donors[:, start:stop], matrix[:, stop:]]
+    return sp.hstack(parts, format="csr") if sp.issparse(matrix) else np.hstack(parts)

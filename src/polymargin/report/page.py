@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from polymargin.datasets.dataset import Dataset
 from polymargin.extras import needs_extra
+from polymargin.report import decisions
 from polymargin.report.calibration import calibrate
 from polymargin.report.confusion import confused_pairs, confusion_table
 from polymargin.report.evaluation import Evaluation, percent
-from polymargin.report.importance import Importance, leading_features
+from polymargin.report.importance import Importance, leading_columns
 from polymargin.report.learning import learning_curve
 from polymargin.storage import replacing
 from polymargin.theory import diagnose
@@ -25,7 +27,7 @@ with needs_extra("report"):
 from polymargin.report import figures
 
 _WORST_ROWS = 20
-_FEATURES_PER_ROW = 4
+_COLUMNS_PER_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,11 @@ def write_report(
     margins = np.full(len(data), -np.inf)
     margins[known] = diagnostics.margins
     calibration = calibrate(evaluation)
-    importance = leading_features(estimator, data.X)
-    shown = importance.features[:_FEATURES_PER_ROW] if importance and data.table else []
+    importance = leading_columns(estimator, evaluation, data.X)
+    is_written = [estimator.schema_.encoder(c.position).kind != "embedding" for c in importance]
+    shown = list(compress(importance, is_written))[:_COLUMNS_PER_ROW] if data.table else []
     table = confusion_table(evaluation)
+    risk = decisions.risk_curve(estimator, evaluation)
     curve = learning_curve(estimator, evaluation, data)
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
@@ -62,6 +66,12 @@ def write_report(
         estimator=type(estimator).__name__,
         loss=estimator.loss,
         summary=evaluation.summary(),
+        commonest=evaluation.labels[np.bincount(evaluation.y, evaluation.weights).argmax()],
+        tops=decisions.top_accuracies(estimator, evaluation),
+        risk_points=risk.points(),
+        risk_figure=figures.risk_curve(risk),
+        abstentions=decisions.abstentions(estimator, evaluation),
+        sets=decisions.prediction_sets(estimator, evaluation),
         unknown_labels=evaluation.labels[len(estimator.classes_) :],
         classes=sorted(evaluation.per_class(), key=lambda c: 2 if c.recall is None else c.recall),
         confusion=table,
@@ -73,7 +83,7 @@ def write_report(
         margin_figure=figures.margins(estimator, evaluation, data) if weights.any() else None,
         learning_figure=curve and figures.learning_curve(curve),
         importance=importance,
-        shown_features=shown,
+        shown_columns=shown,
         worst_rows=_worst_rows(evaluation, data, margins, shown),
     )
     with replacing(path) as file:
@@ -85,7 +95,7 @@ def _resource(name: str) -> str:
 
 
 def _worst_rows(
-    evaluation: Evaluation, data: Dataset, margins: np.ndarray, features: list[Importance]
+    evaluation: Evaluation, data: Dataset, margins: np.ndarray, columns: list[Importance]
 ) -> list[_WorstRow]:
     wrong = np.flatnonzero((evaluation.predicted != evaluation.y) & (evaluation.weights > 0))
     probabilities = evaluation.probabilities
@@ -99,9 +109,7 @@ def _worst_rows(
                 predicted=evaluation.labels[evaluation.predicted[at]],
                 margin=margins[at] if known else None,
                 probability=probabilities[at, y] if known and probabilities is not None else None,
-                values=[
-                    data.written(feature.name, np.array([at]))[0] or "-" for feature in features
-                ],
+                values=[data.written(column.name, np.array([at]))[0] or "-" for column in columns],
             )
         )
     return rows
