@@ -15,7 +15,8 @@ from polymargin.losses import get_loss
 from polymargin.stacking.ascent import Ascent, Problem
 from polymargin.stacking.cross_fitting import Plan, cross_fit
 from polymargin.stacking.evidence import weigh_evidence
-from polymargin.stacking.learning import Labelled, Layout, fit_stage, honest_inputs
+from polymargin.stacking.labelled import Labelled, Layout
+from polymargin.stacking.learning import fit_stage, honest_inputs
 from polymargin.stacking.mixing import fit_mixture
 from polymargin.validation import Splitter
 
@@ -117,13 +118,10 @@ def test_held_out_labels_reach_nothing_that_the_trees_see(table, joins):
 def test_a_warm_start_cross_fits_the_rows_that_the_stage_has_seen(table):
     data, layout = table
 
-    def part(rows):
-        return Labelled(data.X[rows], data.y[rows], data.weights[rows], 3, data.splitter.take(rows))
-
     def plan(some):
         return Plan.of(some.splitter, np.arange(0), True, 0)
 
-    old, new = part(np.arange(1000)), part(np.arange(1000, 1500))
+    old, new = data.take(np.arange(1000)), data.take(np.arange(1000, 1500))
     stage, inputs = fit_stage(old, layout, plan(old), LOSS, 1)
     assert_allclose(honest_inputs(stage, old, plan(old), 1).offsets, inputs.offsets, atol=1e-5)
     assert_array_equal(honest_inputs(stage, new, plan(new), 1).X, stage.transform(new.X).X)

@@ -77,11 +77,13 @@ class DaskClassifier(MarginClassifier):
         return predict_lazily(local, method, X)
 
     def _read(
-        self, team: Team, X: Any, y: Any, sample_weight: Any, resume: bool = False
+        self, team: Team, X: Any, y: Any, sample_weight: Any, resume: bool = False, **units: Any
     ) -> tuple[Task, Partitions]:
         """Do what `_training_set` does, on the workers."""
         self._validate_params()
-        rows = Partitions.read(team, X.frame if isinstance(X, Read) else X, y, sample_weight)
+        rows = Partitions.read(
+            team, X.frame if isinstance(X, Read) else X, y, sample_weight, **units
+        )
         if not rows.totals.any():
             raise ValueError("sample_weight is zero for every row.")
         rows.factors = targets.class_factors(self.class_weight, rows.labels, rows.totals)

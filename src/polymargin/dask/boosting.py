@@ -6,7 +6,8 @@ on the last candidates and return the new leaves' histograms, for all trees of t
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.base import tokenize
@@ -24,30 +25,92 @@ from polymargin.dask.partitions import Block
 from polymargin.dask.team import Team
 from polymargin.losses import Loss
 from polymargin.runtime.threads import run_tasks
+from polymargin.stacking.fitting import trial_factor
+from polymargin.stacking.stage import FirstStage, TreeInputs
 from polymargin.validation import Splitter
+from polymargin.validation.copies import row_keys
 
 _MOST_HELD_OUT_SCORES = 2**22  # that one worker sends to the client
+_PROBED_KEYS = 2048
 
 Candidates = list[bytes]  # see `_candidate_arrays`; as arrays they pickle slowly
+
+
+class Described(NamedTuple):
+    """A partition, without its features."""
+
+    token: str
+    worker: int
+    start: int  # of its rows among the worker's
+    n_values: int
+    y: np.ndarray
+    keys: np.ndarray
+    units: Any
 
 
 class Worker:
     """What a worker keeps between calls: its rows, then their shard, and the round in hand."""
 
     def __init__(
-        self, training: list[Block], validation: list[Block], n_classes: int, threads: int
+        self,
+        number: int,
+        training: list[Block],
+        validation: list[Block],
+        n_classes: int,
+        threads: int,
     ) -> None:
-        X, y, weights = Block.stack([*training, *validation])
+        X, y, weights, _ = Block.stack([*training, *validation])
         bounds = np.cumsum([0, *(len(block.y) for block in training + validation)])
+        self._number, self._units = number, [block.units for block in training]
         self._partitions = list(map(slice, bounds[:-1], bounds[1:]))
-        held_out = np.arange(bounds[len(training)], len(y))
+        self._n_training = bounds[len(training)]
+        held_out = np.arange(self._n_training, len(y))
         self.rows = Rows(X, y, weights, n_classes, held_out, False, None, threads)
         self._parcels: list[Parcel] = []
 
     def tokens(self) -> list[str]:
         """Return a hash of each partition."""
         rows = self.rows
-        return [tokenize(rows.X[p], rows.y[p], rows.weights[p]) for p in self._partitions]
+        parts = zip_longest(self._partitions, self._units)
+        return [tokenize(rows.X[p], rows.y[p], rows.weights[p], units) for p, units in parts]
+
+    def lowest_keys(self) -> np.ndarray:
+        """Return the lowest hashes of the training rows."""
+        return np.sort(row_keys(self.rows.X)[: self._n_training])[:_PROBED_KEYS]
+
+    def describe(self) -> list[Described]:
+        """Describe each partition of training rows."""
+        X, y, keys = self.rows.X, self.rows.y, row_keys(self.rows.X)
+        return [
+            Described(token, self._number, p.start, X[p].size, y[p], keys[p], units)
+            for p, units, token in zip(self._partitions, self._units, self.tokens(), strict=False)
+        ]
+
+    def take(self, places: dict[int, np.ndarray]) -> tuple[int, Block]:
+        """Return this worker's number, and the rows that are asked of it."""
+        rows, own = self.rows, places[self._number]
+        return self._number, Block(rows.X[own], rows.y[own], rows.weights[own])
+
+    def hold_out_rows(self, places: dict[int, np.ndarray]) -> None:
+        """Hold out the rows that the client chose."""
+        own = np.sort(places[self._number])
+        self.rows = replace(self.rows, held_out=own, trains_on_held_out=True)
+
+    def enter_stage(
+        self, stage: FirstStage, places: dict[int, np.ndarray], known: dict[int, TreeInputs]
+    ) -> None:
+        """Replace the features by the stage's. The rows at `places` get theirs from the client."""
+        X, offsets = stage.transform(self.rows.X)
+        own, inputs = places[self._number], known[self._number]
+        X[own] = inputs.X
+        if offsets is not None:
+            offsets[own] = inputs.offsets
+        self.rows = replace(self.rows, X=X, offsets=offsets)
+
+    def trial_factor(self, trial: Forest, forest: Forest) -> float:
+        """See `stacking.fitting`."""
+        rows = self.rows
+        return trial_factor(trial, forest, TreeInputs(rows.X, rows.offsets), rows.held_out)
 
     def hold_out(self, share: float, seed: int) -> None:
         """Choose by partition, so that a fit that resumes on other workers holds out the same."""
@@ -118,10 +181,8 @@ class Worker:
 class ClusterRows:
     """The `Rows` of a team's workers, taken together."""
 
-    offsets = None
-
-    def __init__(self, team: Team) -> None:
-        self.team = team
+    def __init__(self, team: Team, offsets: np.ndarray | None = None) -> None:
+        self.team, self.offsets = team, offsets  # of some rows, to show that all have them
 
     def totals(self) -> WeightTotals:
         return WeightTotals._make(map(sum, zip(*self.team.call(Worker.totals), strict=True)))

@@ -26,7 +26,7 @@ class Checkpoint:
         if not self.path.parent.is_dir():
             raise ValueError(f"Cannot write {self.path}: there is no folder {self.path.parent}.")
 
-    def read(self, n_levels: np.ndarray, n_classes: int) -> tuple[Progress, int] | None:
+    def read(self, n_classes: int) -> tuple[Progress, int] | None:
         """Return how far an earlier attempt came, and its seed; None if there was none."""
         if not self.path.exists():
             return None
@@ -39,8 +39,8 @@ class Checkpoint:
         with container.blaming(self.path):
             state = codec.decode(document["state"], arrays, {})
             forest, checks, last_round, held_out, trial, seed = state
-            if not np.array_equal(forest.bins.n_levels, n_levels) or forest.n_classes != n_classes:
-                raise ValueError("its trees do not match the columns or classes")
+            if forest.n_classes != n_classes:
+                raise ValueError("its trees do not match the classes")
             checks, held_out = list(map(Check._make, checks)), HeldOut._make(held_out)
         return Progress(ForestBuilder.of(forest), checks, last_round, held_out, trial), seed
 

@@ -30,11 +30,12 @@ class Block(NamedTuple):
     X: Matrix
     y: np.ndarray
     weights: np.ndarray
+    units: Any = None  # their groups or times, as given
 
     @classmethod
     def stack(cls, blocks: Sequence["Block"]) -> Self:
         """Put blocks below one another."""
-        Xs, ys, weights = zip(*blocks, strict=True)
+        Xs, ys, weights, _ = zip(*blocks, strict=True)
         X = sp.vstack(list(map(sp.csr_array, Xs))) if any(map(sp.issparse, Xs)) else np.vstack(Xs)
         return cls(X, np.concatenate(ys), np.concatenate(weights))
 
@@ -54,6 +55,7 @@ class _Partition(NamedTuple):
     codes: np.ndarray
     weights: np.ndarray
     census: Census
+    units: Any
 
     def kept(self, factors: np.ndarray) -> tuple[Matrix | Frame, np.ndarray, np.ndarray]:
         """Weigh each label by its factor, and drop the rows of weight zero."""
@@ -73,17 +75,24 @@ class Partitions:
     factors: np.ndarray  # by which the weights of each of the labels are multiplied
 
     @classmethod
-    def read(cls, team: Team, X: Any, y: Any, sample_weight: Any) -> Self:
-        """Start computing the collections, and check their labels and weights."""
+    def read(cls, team: Team, X: Any, y: Any, sample_weight: Any, **units: Any) -> Self:
+        """Start computing the collections, and check their labels and weights.
+
+        `units` are `groups` and `time`, of which one may be given.
+        """
         if not dask.is_dask_collection(X) or X.ndim != 2:
             raise TypeError(
                 "X must be a Dask array of two dimensions or a Dask data frame. "
                 "For data in memory, use the estimator without 'Dask' in its name."
             )
         X = in_whole_rows(X)
-        columns = [_pieces(X), _pieces_like(X, y, "y")]
+        units = {name: column for name, column in units.items() if column is not None}
+        if len(units) > 1:
+            raise ValueError("Give groups or time, not both.")
+        columns = [_pieces(X), _pieces_like(X, y, "y"), [None] * X.npartitions]
         if sample_weight is not None:
-            columns.append(_pieces_like(X, sample_weight, "sample_weight"))
+            columns[2] = _pieces_like(X, sample_weight, "sample_weight")
+        columns += [_pieces_like(X, column, name) for name, column in units.items()]
         tasks = [dask.delayed(_check)(*pieces) for pieces in zip(*columns, strict=True)]
         futures = team.client.compute(tasks, optimize_graph=False)
         censuses = team.gather(team.client.map(_census, futures))
@@ -187,15 +196,17 @@ def _pieces_like(X: Any, column: Any, name: str) -> list[Any]:
     return _pieces(column)
 
 
-def _check(X: Any, y: Any, sample_weight: Any = None) -> _Partition | None:
+def _check(X: Any, y: Any, sample_weight: Any, units: Any = None) -> _Partition | None:
     if X.shape[0] == len(y) == 0:
         return None
     labels = targets.as_labels(y, X.shape[0])
     weights = targets.as_weights(sample_weight, len(labels))
+    if units is not None and np.shape(units) != labels.shape:
+        raise ValueError("groups or time must have one value for each row of each partition.")
     distinct = targets.distinct_labels(labels)
     codes = targets.encode_labels(labels, distinct)
     census = Census(distinct, np.bincount(codes, weights), np.bincount(codes, weights > 0))
-    return _Partition(X, codes, weights, census)
+    return _Partition(X, codes, weights, census, units)
 
 
 def _census(partition: _Partition | None) -> Census | None:
@@ -221,4 +232,7 @@ def _encode(
     partition: _Partition, factors: np.ndarray, schema: Schema, positions: np.ndarray
 ) -> Block:
     table, codes, weights = partition.kept(factors)
-    return Block(schema.encode(table), positions[codes], weights)
+    units = partition.units
+    if units is not None:
+        units = units[partition.weights * factors[partition.codes] > 0]
+    return Block(schema.encode(table), positions[codes], weights, units)

@@ -5,19 +5,20 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from polymargin.boosting.fitting import Fit, Report, fit_forest
+from polymargin.boosting.fitting import Report
 from polymargin.boosting.forest import Forest
 from polymargin.boosting.settings import Settings, held_out_share
 from polymargin.boosting.training import Progress
 from polymargin.estimators import targets
-from polymargin.estimators.base import COUNT, NOT_NEGATIVE, Task, TrainingSet
+from polymargin.estimators.base import COUNT, NOT_NEGATIVE, Task
 from polymargin.estimators.forests import ForestClassifier
 from polymargin.estimators.progress import progress_bar
-from polymargin.features import Matrix
 from polymargin.losses import Loss
+from polymargin.stacking.fitting import StackFit, StackLearner, Validation
+from polymargin.stacking.labelled import Labelled, Layout
+from polymargin.stacking.model import Stack, forest_of
 
 _SHARE = Interval(Real, 0, 1, closed="right")
 # Parameters that go to `choose_settings`, which fills in those that are None.
@@ -57,7 +58,8 @@ class MarginBoostClassifier(ForestClassifier):
     trees_per_round : trees that answer the same gradient, each on its own sample, in one step.
     max_leaf_nodes, min_samples_leaf : limits on each tree.
     l2_regularization : added to a leaf's curvature, in rows of average weight.
-    max_features : columns tried at each split, as a count or a share.
+    max_features : dense features tried at each split, as a count or a share. By default there are
+        fewer where few matter.
     max_samples : the most rows that choose one tree's splits, as a count or a share. They are drawn
         by their gradient. Leaf values always come from all rows.
     max_bins : for each column of numbers, at most 255.
@@ -69,8 +71,8 @@ class MarginBoostClassifier(ForestClassifier):
         training once the number of rounds is known.
     tol : stop when the last quarter of the rounds lowered the held-out log-loss by less than this
         share.
-    categorical_features : names, positions or a mask of number columns to split as categories.
-        Text and categorical columns always are.
+    categorical_features : names, positions or a mask of columns to read as categories.
+    text_features : the same for columns to read as free text, which is also found by itself.
     class_weight : a dict from label to weight, or "balanced".
     cost_matrix : `[true, predicted]`, in the order of `classes_`, with a zero diagonal.
     warm_start : add rounds to the fitted model, up to `n_estimators` in all, or a quarter more if
@@ -82,7 +84,8 @@ class MarginBoostClassifier(ForestClassifier):
     Attributes
     ----------
     settings_ : the value that each of the parameters above took, as a dict.
-    validation_curve_ : rows of (rounds, held-out log-loss); empty without early stopping.
+    validation_curve_ : rows of (rounds, held-out log-loss); empty without early stopping. With few
+        groups or moments it has one row, for the folds of them that calibrated the model.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -111,6 +114,7 @@ class MarginBoostClassifier(ForestClassifier):
         validation_fraction: float | None = None,
         tol: float | None = None,
         categorical_features: Any = None,
+        text_features: Any = None,
         class_weight: Any = None,
         cost_matrix: Any = None,
         warm_start: bool = False,
@@ -135,6 +139,7 @@ class MarginBoostClassifier(ForestClassifier):
         self.validation_fraction = validation_fraction
         self.tol = tol
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.cost_matrix = cost_matrix
         self.warm_start = warm_start
@@ -148,106 +153,111 @@ class MarginBoostClassifier(ForestClassifier):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
+        time: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Fit the trees. A validation set serves early stopping, and is not trained on."""
-        earlier = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
-        data = self._training_set(X, y, sample_weight, resume=earlier is not None)
-        validation = self._validation_set(data.task, X_val, y_val, sample_weight_val)
-        options, held_out = self._boosting_options(data.task, earlier), None
-        X, y, weights = data.X, data.y, data.weights
-        if self._stops_early(earlier, validation is not None):
-            if validation:
-                X, y, weights = _stacked(data, validation)
-                held_out = np.arange(len(data.y), len(y))
-            else:
-                held_out = data.splitter.hold_out(self._held_out_share(len(y)), options["seed"])
+        """Fit the trees. A validation set serves early stopping, and is not trained on.
+
+        Give `groups` or `time` if new rows will be of other groups or later, so that the model is
+        judged and calibrated on such rows. It is still trained on all.
+        """
+        earlier = self._earlier_model()
+        given = self._training_set(X, y, sample_weight, earlier is not None, groups, time)
+        task, n_classes = given.task, len(given.task.classes)
+        data = Labelled(given.X, given.y, given.weights, n_classes, given.splitter).merged()
+        factors = np.ones(n_classes)
+        factors[given.y] = given.weights / given.sample_weights
+        validation = None
+        if has_validation(X_val, y_val, sample_weight_val):
+            validation, factors = self._validation_set(task, X_val, y_val, sample_weight_val)
+        learner = self._learner(task, earlier)
         with progress_bar(self.verbose) as show:
-            fit = fit_forest(
-                X,
-                y,
-                weights,
-                n_classes=len(data.task.classes),
-                held_out=held_out,
-                trains_on_held_out=validation is None,
-                threads=self._threads,
-                report=reporter(show),
-                **options,
-            )
-        self._adopt_fit(data.task, fit, options["seed"])
+            if not self._stops_early(earlier, validation is not None):
+                fit = learner.fit(data, report=reporter(show))
+            elif validation:
+                fit = learner.fit(data, validation=validation, report=reporter(show))
+            else:
+                share = self._held_out_share(len(data.y))
+                fit = learner.fit_holding_out(data, share, report=reporter(show))
+        self._adopt_fit(task, fit, learner.seed, factors)
         return self
 
-    def _validation_set(self, task: Task, X: Any, y: Any, sample_weight: Any) -> TrainingSet | None:
-        if X is None and y is None and sample_weight is None:
-            return None
-        if X is None or y is None:
-            raise ValueError("A validation set needs both X_val and y_val.")
-        matrix = task.schema.encode(X)
+    def _earlier_model(self) -> Forest | Stack | None:
+        return self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
+
+    def _validation_set(
+        self, task: Task, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Validation, np.ndarray]:
+        matrix = task.schema.encode(X, self._threads)
         labels = targets.as_labels(y, matrix.shape[0])
+        weights = targets.as_weights(sample_weight, len(labels))
+        codes, factors = self._weigh_validation(task, labels, weights)
+        weights *= np.append(factors, 0)[codes]
+        kept = np.flatnonzero(weights)
+        return (matrix[kept], codes[kept], weights[kept]), factors
+
+    def _weigh_validation(
+        self, task: Task, labels: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each label's class or -1, and what the weights of each class are multiplied by."""
         codes = targets.encode_labels(labels, task.classes)
         targets.warn_of_unknown_labels(labels, codes)
-        weights = targets.as_weights(sample_weight, len(labels)) * (codes >= 0)
-        if weights.any():
-            totals = np.bincount(codes.clip(0), weights, len(task.classes))
-            class_weight = self.class_weight
-            if isinstance(class_weight, dict):  # it may name a class that training left out
-                class_weight = {key: class_weight.get(key, 1) for key in task.classes.tolist()}
-            weights *= targets.class_factors(class_weight, task.classes, totals)[codes]
-        if not len(kept := np.flatnonzero(weights)):
+        totals = np.bincount(codes[codes >= 0], weights[codes >= 0], len(task.classes))
+        class_weight = self.class_weight if totals.any() else None
+        if isinstance(class_weight, dict):  # it may name a class that training lacked
+            class_weight = {key: class_weight.get(key, 1) for key in task.classes.tolist()}
+        factors = targets.class_factors(class_weight, task.classes, totals)
+        if not totals @ factors:
             raise ValueError("No validation row has both a known label and a positive weight.")
-        return TrainingSet(task, matrix[kept], codes[kept], weights[kept], kept)
+        return codes, factors
 
-    def _stops_early(self, earlier: Forest | None, has_validation: bool) -> bool:
-        if earlier and (not has_validation or earlier.n_rounds == self.n_estimators):
+    def _stops_early(self, earlier: Forest | Stack | None, is_validated: bool) -> bool:
+        if earlier and (not is_validated or earlier.n_rounds == self.n_estimators):
             return False  # the earlier rounds have seen every row, or none is to be added
         if self.early_stopping == "auto":
-            return has_validation or self.n_estimators is None
+            return is_validated or self.n_estimators is None
         return bool(self.early_stopping)
 
     def _held_out_share(self, n_rows: int) -> float:
         return self.validation_fraction or held_out_share(n_rows)
 
-    def _boosting_options(self, task: Task, earlier: Forest | None) -> dict[str, Any]:
-        """Return the arguments of `boost` that do not depend on where the rows are."""
+    def _learner(self, task: Task, earlier: Forest | Stack | None) -> StackLearner:
         chosen = {name: getattr(self, name) for name in _SETTINGS}
         if earlier:
-            if self.trees_per_round not in (None, earlier.trees_per_round):
+            if self.trees_per_round not in (None, forest_of(earlier).trees_per_round):
                 raise ValueError("A warm start cannot change trees_per_round.")
-            chosen["trees_per_round"] = earlier.trees_per_round
+            chosen["trees_per_round"] = forest_of(earlier).trees_per_round
             chosen["n_estimators"] = self.n_estimators or earlier.n_rounds * 5 // 4 + 1
             if chosen["n_estimators"] < earlier.n_rounds:
                 raise ValueError(
                     f"With warm_start, n_estimators must be at least the {earlier.n_rounds} "
                     f"rounds already fitted; got {self.n_estimators}."
                 )
-        return {
-            "n_levels": task.schema.n_levels,
-            "loss": task.loss,
-            "temperature": self.temperature,
-            "chosen": chosen,
-            "earlier": earlier,
-            "seed": self.seed_ if earlier else self._draw_seed(),
-        }
+        seed = self.seed_ if earlier else self._draw_seed()
+        layout = Layout.of(task.schema)
+        return StackLearner(
+            layout, task.loss, self.temperature, chosen, earlier, seed, self._threads
+        )
 
-    def _adopt_fit(self, task: Task, fit: Fit, seed: int) -> None:
-        self._adopt(task, fit.forest)
+    def _adopt_fit(self, task: Task, fit: StackFit, seed: int, class_factors: np.ndarray) -> None:
+        self._adopt(task, fit.model)
         self.seed_: int = seed
         self.settings_ = {name: getattr(fit.settings, name) for name in _SETTINGS}
         self.validation_curve_ = fit.curve
+        _, y, weights, scores = fit.held_out
+        self._keep_held_out(scores, y, weights / class_factors[y])
 
 
-def _stacked(data: TrainingSet, validation: TrainingSet) -> tuple[Matrix, np.ndarray, np.ndarray]:
-    """Put the validation rows below the training rows. The weights of each average 1."""
-    parts = [data.X, validation.X]
-    X = (
-        sp.vstack(list(map(sp.csr_array, parts)))
-        if any(map(sp.issparse, parts))
-        else np.vstack(parts)
-    )
-    weights = [rows.weights / rows.weights.mean() for rows in (data, validation)]
-    return X, np.concatenate([data.y, validation.y]), np.concatenate(weights)
+def has_validation(X: Any, y: Any, sample_weight: Any) -> bool:
+    """Tell whether `fit` was given a validation set."""
+    if X is None and y is None and sample_weight is None:
+        return False
+    if X is None or y is None:
+        raise ValueError("A validation set needs both X_val and y_val.")
+    return True
 
 
 def reporter(show: Callable[[str, int, int], None]) -> Report:

@@ -12,12 +12,13 @@ from polymargin.boosting.binning import MAX_BINS
 from polymargin.boosting.forest import Forest
 from polymargin.boosting.trees import MAX_LEAVES
 from polymargin.estimators.base import COUNT, MarginClassifier, has_probabilities
+from polymargin.stacking.model import Stack
 
 
 class ForestClassifier(MarginClassifier):
-    """An estimator whose `model_` is a `Forest`."""
+    """An estimator whose `model_` is a `Forest`, which may stand on a first stage."""
 
-    model_: Forest
+    model_: Forest | Stack
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MarginClassifier._parameter_constraints,
@@ -36,9 +37,9 @@ class ForestClassifier(MarginClassifier):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the gain of all splits."""
+        """Each column's share of the fall in loss that the model owes to the columns."""
         self._require_fitted()
-        gains = self.model_.gains
+        gains = np.add.reduceat(self.model_.gains, self.schema_.starts[:-1])
         return gains / (gains.sum() or 1)
 
     def staged_margin_vectors(self, X: Any) -> Iterator[np.ndarray]:
@@ -61,8 +62,9 @@ class ForestClassifier(MarginClassifier):
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
+        model, n_levels = self.model_, self.schema_.n_levels
         if not (
-            isinstance(self.model_, Forest)
-            and np.array_equal(self.model_.bins.n_levels, self.schema_.n_levels)
+            (isinstance(model, Forest) and np.array_equal(model.bins.n_levels, n_levels))
+            or (isinstance(model, Stack) and model.matches(n_levels))
         ):
             raise ValueError("the trees do not match the columns")

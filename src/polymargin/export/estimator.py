@@ -6,17 +6,13 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from polymargin.boosting.forest import Forest
 from polymargin.estimators.base import MarginClassifier
 from polymargin.export.columns import ROWS, read_columns
-from polymargin.export.graph import OPSETS, Graph, Value
+from polymargin.export.graph import OPSETS, Graph
 from polymargin.export.links import probabilities
-from polymargin.export.scores import forest_scores, linear_scores
-from polymargin.limits import MAX_ONNX_BYTES, check_limit
-from polymargin.linear.model import LinearModel
+from polymargin.export.scores import model_scores
 from polymargin.version import VERSION
 
-_BYTES_PER_ENTRY = 100  # a generous guess at what a leaf or a column adds, besides its values
 _LABEL, _PROBABILITIES, _SCORES = _OUTPUTS = "label", "probabilities", "margin_vectors"
 
 
@@ -34,7 +30,7 @@ def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
         raise TypeError(f"Expected a polymargin estimator; got a {type(estimator).__name__}.")
     estimator._require_fitted()
     graph, n_classes = Graph(), len(estimator.classes_)
-    scores = _scores(estimator, read_columns(graph, estimator.schema_, _OUTPUTS))
+    scores = model_scores(estimator.model_, read_columns(graph, estimator.schema_, _OUTPUTS))
 
     per_class, merits = {}, scores
     if estimator.loss_.is_smooth:
@@ -56,22 +52,6 @@ def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
     notes = {"classes": classes.tolist(), "columns": estimator.schema_.names}
     helper.set_model_props(exported, {key: json.dumps(note) for key, note in notes.items()})
     return exported
-
-
-def _scores(estimator: MarginClassifier, X: Value) -> Value:
-    model = estimator.model_
-    if isinstance(model, Forest):
-        _check_size(model.values.nbytes + model.sets.nbytes + _BYTES_PER_ENTRY * len(model.nodes))
-        return forest_scores(model, X)
-    if isinstance(model, LinearModel):
-        _check_size(model.coefficients.nbytes + _BYTES_PER_ENTRY * model.n_features)
-        return linear_scores(model, X)
-    name = type(estimator).__name__
-    raise ValueError(f"A {name} cannot be exported; boosted and linear models can.")
-
-
-def _check_size(n_bytes: int) -> None:
-    check_limit(n_bytes, MAX_ONNX_BYTES, "bytes to export", "An ONNX file cannot hold more.")
 
 
 def _as_tensor(classes: np.ndarray) -> np.ndarray:

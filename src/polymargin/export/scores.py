@@ -1,4 +1,4 @@
-"""Margin vectors from encoded columns, as `Forest.scores` and `LinearModel.scores` give them."""
+"""Margin vectors from encoded columns, as each model's `scores` gives them."""
 
 from collections import defaultdict
 from typing import Any
@@ -9,14 +9,55 @@ from onnx import numpy_helper
 from polymargin.boosting.branches import NO_SET, Branches, branches_of
 from polymargin.boosting.forest import Forest
 from polymargin.export.graph import Value, in_batches
+from polymargin.export.stage import stage_outputs
+from polymargin.features.design import Design
+from polymargin.limits import MAX_ONNX_BYTES, check_limit
 from polymargin.linear.model import LinearModel
+from polymargin.stacking.model import Stack, forest_of
+
+_BYTES_PER_ENTRY = 100  # a generous guess at what a leaf or a feature adds, besides its values
+
+
+def model_scores(model: Any, X: Value) -> Value:
+    """Return what `model.scores` would, or raise a ValueError if that cannot be had exactly."""
+    if isinstance(model, Forest | Stack):
+        forest = forest_of(model)
+        machines = model.stage.machines if isinstance(model, Stack) else []
+        n_bytes = sum(
+            part.nbytes for part in (forest.values, forest.sets, *(m.W for m in machines))
+        )
+        _check_size(n_bytes + _BYTES_PER_ENTRY * len(forest.nodes))
+        return stack_scores(model, X) if isinstance(model, Stack) else forest_scores(model, X)
+    if isinstance(model, LinearModel):
+        _check_size(model.coefficients.nbytes + _BYTES_PER_ENTRY * model.n_features)
+        return linear_scores(model, X)
+    raise ValueError("A KernelMarginClassifier cannot be exported; boosted and linear models can.")
+
+
+def _check_size(n_bytes: int) -> None:
+    check_limit(n_bytes, MAX_ONNX_BYTES, "bytes to export", "An ONNX file cannot hold more.")
+
+
+def stack_scores(model: Stack, X: Value) -> Value:
+    """Add the first stage's starting scores to those of the trees on its features."""
+    features, offsets = stage_outputs(model.stage, X)
+    scores = forest_scores(model.forest, features)
+    return scores if offsets is None else (scores + offsets * float(model.forest.scale)).centred()
+
+
+def design_values(design: Design, X: Value) -> Value:
+    """Replace numbers beyond their limits, then missing values. A missing level comes last."""
+    if design.limits is not None and design.substitutes is not None:
+        below, above = X.op("Less", design.limits[0]), X.op("Greater", design.limits[1])
+        X = below.op("Where", design.substitutes[0], above.op("Where", design.substitutes[1], X))
+    return X.filled(np.where(design.n_levels > 0, design.n_levels, design.fills))
 
 
 def linear_scores(model: LinearModel, X: Value) -> Value:
     """Look up the coefficients of categories, so that no indicators are ever formed."""
     design, coefficients = model.design, model.coefficients
     is_category, starts = design.n_levels > 0, design.starts[:-1]
-    X = X.filled(np.where(is_category, design.n_levels, design.fills))
+    X = design_values(design, X)
     scores = X @ np.where(is_category[:, None], 0, coefficients[starts]) + model.intercept
     for feature in np.flatnonzero(is_category):
         of_levels = coefficients[starts[feature] : design.starts[feature + 1]]

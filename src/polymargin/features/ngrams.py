@@ -1,6 +1,6 @@
 """Free text as TF-IDF of word and character n-grams."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -25,7 +25,7 @@ _IDF_POWER = 0.7  # in short texts, common words such as "who" and "not" deserve
 
 
 @storable
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Vocabulary:
     """The n-grams that are features, commonest first, as the keys that `tokens.cut` gives."""
 
@@ -41,6 +41,12 @@ class Vocabulary:
         check_array(self.idf, "idf", np.float32, self.keys.shape)
         check_indices(np.append(self.idf, self.unseen_idf), "idf", 100, start=1)
         check_indices(np.array([self.pair_reach, self.character_reach]), "a reach", 2**31)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and all(
+            np.array_equal(getattr(self, each.name), getattr(other, each.name))
+            for each in fields(self)
+        )
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -1,11 +1,9 @@
 """Fitting the first stage, so that no row's label reaches its own features."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from polymargin.features import Matrix
 from polymargin.losses import Loss
 from polymargin.stacking.ascent import Problem
 from polymargin.stacking.cross_fitting import Plan, cross_fit, scorable_rows
@@ -19,38 +17,15 @@ from polymargin.stacking.inputs import (
     places_of,
     sources_of,
 )
+from polymargin.stacking.labelled import MANY_LEVELS, Labelled, Layout
 from polymargin.stacking.mixing import fit_mixture, thinned
 from polymargin.stacking.pooling import PooledLevels
 from polymargin.stacking.stage import FirstStage, Machine, TreeInputs
-from polymargin.validation import Splitter, fit_scale, scaled_log_losses
+from polymargin.validation import fit_scale, scaled_log_losses
 
-_MANY_LEVELS = 32  # trees split fewer well on their own
 _MOST_COEFFICIENTS = 2**25  # of one machine
 _C = {NgramInputs: 4.0, VectorInputs: 2.0, LevelInputs: 0.4}
 _MOST_SCORE_FEATURES = 100
-
-
-class Layout(NamedTuple):
-    """What the features of an encoded matrix are."""
-
-    n_levels: np.ndarray  # 0 for numbers
-    texts: list[slice]
-    embeddings: list[slice]
-
-    @property
-    def needs_stage(self) -> bool:
-        return bool(self.texts or self.embeddings or self.n_levels.max() > _MANY_LEVELS)
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """Encoded rows with labels in 0..n_classes-1, positive weights, and how they may be split."""
-
-    X: Matrix
-    y: np.ndarray
-    weights: np.ndarray
-    n_classes: int
-    splitter: Splitter
 
 
 def fit_stage(
@@ -122,7 +97,7 @@ def _read_categories(
 
     A category of many levels that tells nothing, alone or with another feature, is in none.
     """
-    is_many = n_levels[dense] > _MANY_LEVELS
+    is_many = n_levels[dense] > MANY_LEVELS
     passed, y = dense[~is_many], data.y[plan.training]
     counts, scales, pooled = {}, {}, []
     for feature in np.flatnonzero(n_levels) if is_many.any() else []:
@@ -132,9 +107,7 @@ def _read_categories(
         if (evidence := weigh_evidence(codes, y)).is_enough:
             scales[feature] = evidence.variance**0.5
         partners = (rows.take(other)[plan.training] for other in passed)
-        if n_levels[feature] > _MANY_LEVELS and (
-            feature in scales or interacts(codes, y, partners)
-        ):
+        if n_levels[feature] > MANY_LEVELS and (feature in scales or interacts(codes, y, partners)):
             pooled.append(feature)
     pooled_levels = PooledLevels.learn(np.array(pooled, np.int64), [counts[k] for k in pooled])
     if not scales.keys() & pooled:

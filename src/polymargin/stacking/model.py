@@ -52,8 +52,7 @@ class Stack:
         """Return the margin vectors of the rows of `X`."""
 
         def predict(rows: Matrix) -> np.ndarray:
-            features, offsets = self.stage.transform(rows)
-            return self._started(self.forest.scores(features, 1), offsets)
+            return self.stage.transform(rows).scores(self.forest)
 
         if X.shape[0] <= _ROWS_PER_TASK:
             return predict(X)
@@ -62,11 +61,19 @@ class Stack:
 
     def staged_scores(self, X: Matrix) -> Iterator[np.ndarray]:
         """Yield the margin vectors after each round."""
-        features, offsets = self.stage.transform(X)
-        return (self._started(scores, offsets) for scores in self.forest.staged_scores(features))
+        inputs, forest = self.stage.transform(X), self.forest
+        return (inputs.started(scores, forest.scale) for scores in forest.staged_scores(inputs.X))
 
-    def _started(self, scores: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
-        if offsets is not None:
-            scores += np.multiply(offsets, self.forest.scale, dtype=np.float64)
-            scores -= scores.sum(axis=1, keepdims=True) / scores.shape[1]
-        return scores
+    def matches(self, n_levels: np.ndarray) -> bool:
+        """Tell whether the stage was made for features with these numbers of levels."""
+        return np.array_equal(self.stage.n_levels, n_levels[self.stage.dense])
+
+
+def forest_of(model: Forest | Stack) -> Forest:
+    """Return the trees of a model that may have no first stage."""
+    return model.forest if isinstance(model, Stack) else model
+
+
+def with_forest(model: Forest | Stack, forest: Forest) -> Forest | Stack:
+    """Return such a model with other trees."""
+    return Stack(model.stage, forest) if isinstance(model, Stack) else forest

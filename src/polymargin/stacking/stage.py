@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polymargin.boosting.forest import Forest
 from polymargin.features import Matrix
 from polymargin.runtime import simd
 from polymargin.stacking.ascent import row_scores
@@ -67,8 +68,22 @@ class Machine:
 class TreeInputs(NamedTuple):
     """What the trees are given."""
 
-    X: np.ndarray
+    X: Matrix
     offsets: np.ndarray | None  # float32 margin vectors; None without a machine
+
+    def take(self, rows: np.ndarray) -> "TreeInputs":
+        return TreeInputs(self.X[rows], None if self.offsets is None else self.offsets[rows])
+
+    def scores(self, forest: Forest) -> np.ndarray:
+        """Return the margin vectors of these rows."""
+        return self.started(forest.scores(self.X, 1), forest.scale)
+
+    def started(self, scores: np.ndarray, scale: float) -> np.ndarray:
+        """Add the starting scores to those of trees, in place."""
+        if self.offsets is not None:
+            scores += np.multiply(self.offsets, scale, dtype=np.float64)
+            scores -= scores.sum(axis=1, keepdims=True) / scores.shape[1]
+        return scores
 
 
 @storable

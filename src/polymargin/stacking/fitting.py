@@ -1,0 +1,191 @@
+"""The way into the default learner: trees on arrays, on a first stage if the table needs one."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from polymargin.boosting.fitting import Fit, fit_forest
+from polymargin.boosting.forest import Forest
+from polymargin.boosting.rows import NO_ROWS, HeldOut
+from polymargin.boosting.settings import Settings
+from polymargin.features import Matrix
+from polymargin.losses import Loss
+from polymargin.runtime.threads import slices
+from polymargin.stacking.cross_fitting import Plan
+from polymargin.stacking.labelled import Labelled, Layout
+from polymargin.stacking.learning import fit_stage, honest_inputs
+from polymargin.stacking.model import Stack, forest_of, with_forest
+from polymargin.stacking.stage import FirstStage, TreeInputs
+from polymargin.validation import Splitter, fit_scale, scaled_log_losses
+from polymargin.validation.conformal import matching_scale
+
+_FEWEST_GROUPS, _FEWEST_MOMENTS = 30, 3  # that may be held out to stop and calibrate a fit
+_GROUP_FOLDS = 5
+_MATCHED_ROWS = 500
+
+Validation = tuple[Matrix, np.ndarray, np.ndarray]  # X, y and weights
+
+
+class StackFit(NamedTuple):
+    """A fitted model, and how it came about."""
+
+    model: Forest | Stack
+    settings: Settings
+    curve: np.ndarray  # rows of (rounds, held-out log-loss)
+    held_out: HeldOut  # with margin vectors as sure as the model's own
+
+    @classmethod
+    def of(cls, stage: FirstStage | None, fit: Fit, factor: float) -> "StackFit":
+        """Put the trees on their stage. `factor` is the `trial_factor` of the fit."""
+        held_out = fit.held_out._replace(scores=fit.held_out.scores * factor)
+        model = Stack(stage, fit.forest) if stage else fit.forest
+        return cls(model, fit.settings, fit.curve, held_out)
+
+
+def trial_factor(trial: Forest, forest: Forest, inputs: TreeInputs, held_out: np.ndarray) -> float:
+    """Return how much surer the finished forest is than the one that scored the held-out rows."""
+    trained = np.delete(np.arange(inputs.X.shape[0]), held_out)
+    some = inputs.take(trained[:: len(trained) // _MATCHED_ROWS + 1])
+    return matching_scale(some.scores(trial), some.scores(forest)) if len(trained) else 1.0
+
+
+@dataclass(frozen=True)
+class StackLearner:
+    """All that a fit depends on, apart from its rows."""
+
+    layout: Layout
+    loss: Loss
+    temperature: float = 1.0
+    chosen: dict[str, Any] | None = None
+    earlier: Forest | Stack | None = None  # to add rounds to
+    seed: int = 0
+    threads: int = 1
+
+    @property
+    def has_stage(self) -> bool:
+        return isinstance(self.earlier, Stack) if self.earlier else self.layout.needs_stage
+
+    def fit_holding_out(self, data: Labelled, share: float, **options: Any) -> StackFit:
+        """Stop early and calibrate on a share of the rows, which are then trained on too.
+
+        Where that would be only a few groups or moments, their loss is too noisy to stop on and
+        ends the fit too soon. Then single rows choose the rounds, and folds of groups the scale.
+        """
+        fit = self.fit(data, choose_held_out(data.splitter, share, self.seed), **options)
+        return self.rescale(fit, data) if has_few_units(data.splitter, share) else fit
+
+    def fit(
+        self,
+        data: Labelled,
+        held_out: np.ndarray | None = None,
+        validation: Validation | None = None,
+        **options: Any,
+    ) -> StackFit:
+        """Stop early on the rows `held_out`, which join the training later, or on `validation`.
+
+        With neither, there are exactly `n_estimators` rounds. `options` go to `boost`.
+        """
+        stage, inputs = self.prepare(data, NO_ROWS if held_out is None else held_out)
+        y, weights = data.y, data.weights
+        if validation:
+            X_val, y_val, weights_val = validation
+            held_out, y = np.arange(len(y), len(y) + len(y_val)), np.append(y, y_val)
+            weights = np.append(weights / weights.mean(), weights_val / weights_val.mean())
+            inputs = _below(inputs, stage.transform(X_val) if stage else TreeInputs(X_val, None))
+        fit = fit_forest(
+            inputs.X,
+            y,
+            weights,
+            n_classes=data.n_classes,
+            held_out=held_out,
+            trains_on_held_out=validation is None,
+            offsets=inputs.offsets,
+            threads=self.threads,
+            **self.boosting_options(stage),
+            **options,
+        )
+        if fit.trial is None or validation:
+            return StackFit.of(stage, fit, 1.0)
+        return StackFit.of(
+            stage, fit, trial_factor(fit.trial, fit.forest, inputs, fit.held_out.rows)
+        )
+
+    def prepare(self, data: Labelled, held_out: np.ndarray) -> tuple[FirstStage | None, TreeInputs]:
+        """Return the stage, if there is to be one, and what the trees may see of these rows."""
+        if not self.has_stage:
+            return None, TreeInputs(data.X, None)
+        plan = Plan.of(data.splitter, held_out, True, self.seed)
+        if isinstance(self.earlier, Stack):
+            return self.earlier.stage, honest_inputs(self.earlier.stage, data, plan, self.threads)
+        return fit_stage(data, self.layout, plan, self._smooth_loss, self.threads)
+
+    def boosting_options(self, stage: FirstStage | None) -> dict[str, Any]:
+        """Return the arguments of `boost` that do not depend on where the rows are."""
+        return {
+            "n_levels": stage.tree_levels if stage else self.layout.n_levels,
+            "loss": self.loss,
+            "temperature": self.temperature,
+            "chosen": self.chosen,
+            "earlier": self.earlier and forest_of(self.earlier),
+            "seed": self.seed,
+        }
+
+    def rescale(self, fit: StackFit, data: Labelled) -> StackFit:
+        """Calibrate a fit on the out-of-fold scores of models with as many rounds."""
+        splits, n_rounds = data.splitter.splits(_GROUP_FOLDS, self.seed), fit.model.n_rounds
+        if not splits:
+            return fit
+        alike = replace(self, chosen={**(self.chosen or {}), "n_estimators": n_rounds})
+        scores = np.concatenate(
+            [
+                alike.fit(data.take(train)).model.scores(data.X[held_out], self.threads)
+                for train, held_out in splits
+            ]
+        )
+        rows = np.concatenate([split.held_out for split in splits])
+        y, weights = data.y[rows], data.weights[rows] / data.weights[rows].sum()
+
+        def mean_losses(factors: np.ndarray) -> np.ndarray:
+            parts = slices(len(y), 2**18 // data.n_classes)
+            loss = self._smooth_loss
+            return sum(scaled_log_losses(loss, scores[p], y[p], weights[p], factors) for p in parts)
+
+        scale = fit_scale(mean_losses, 1 / (weights @ weights), spread=1.0)
+        factor = scale.factor if self.loss.is_smooth else 1.0
+        model = with_forest(fit.model, replace(forest_of(fit.model), scale=factor))
+        curve = np.array([[n_rounds, scale.log_loss]])
+        return StackFit(model, fit.settings, curve, HeldOut(rows, y, weights, factor * scores))
+
+    @property
+    def _smooth_loss(self) -> Loss:
+        return self.loss if self.loss.is_smooth else self.loss.smoothed(self.temperature)
+
+
+def has_few_units(splitter: Splitter, share: float) -> bool:
+    """Tell whether that share of the groups or moments would be too few to judge a model by."""
+    if splitter.groups is None and splitter.times is None:
+        return False
+    n_rows, n_units = len(splitter.y), splitter.n_units
+    fewest = _FEWEST_GROUPS if splitter.times is None else _FEWEST_MOMENTS
+    return share * n_units < fewest and n_units < n_rows
+
+
+def choose_held_out(splitter: Splitter, share: float, seed: int) -> np.ndarray:
+    """Return the rows that choose the number of rounds."""
+    if has_few_units(splitter, share):
+        splitter = replace(splitter, groups=None, times=None)
+    return splitter.hold_out(share, seed)
+
+
+def _below(first: TreeInputs, second: TreeInputs) -> TreeInputs:
+    parts = [first.X, second.X]
+    X = (
+        sp.vstack(list(map(sp.csr_array, parts)))
+        if any(map(sp.issparse, parts))
+        else np.vstack(parts)
+    )
+    if first.offsets is None or second.offsets is None:
+        return TreeInputs(X, None)
+    return TreeInputs(X, np.vstack([first.offsets, second.offsets]))
