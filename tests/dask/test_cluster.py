@@ -1,5 +1,6 @@
 """One file, so that parallel test runs by file start one cluster."""
 
+import datetime as dt
 import json
 import os
 import pickle
@@ -7,6 +8,7 @@ import signal
 import time
 import warnings
 from contextlib import closing
+from decimal import Decimal
 from unittest import mock
 
 import dask
@@ -26,6 +28,7 @@ from polymargin.cli import main
 from polymargin.dask import DaskLinearMarginClassifier, DaskMarginBoostClassifier, WorkerLostError
 from polymargin.dask.checkpoints import Checkpoint
 from polymargin.dask.team import Team
+from polymargin.features import Schema
 
 pytestmark = pytest.mark.usefixtures("client")
 UNSHARPENED = Constants(sharp_jump=np.inf)
@@ -319,3 +322,36 @@ def test_a_killed_worker_stops_the_fit_and_its_checkpoint_resumes(data, client, 
     assert model.traffic_.round_trips < expected.traffic_.round_trips
     assert_allclose(model.validation_curve_, expected.validation_curve_)
     assert_allclose(model.margin_vectors(X), expected.margin_vectors(X))
+
+
+def test_columns_are_read_as_on_one_machine():
+    rng = np.random.default_rng(0)
+    days, cents = rng.integers(60, size=900), rng.integers(1000, size=900)
+    X = pd.DataFrame(
+        {
+            "day": [dt.date(2024, 1, 1) + dt.timedelta(int(day)) for day in days],
+            "price": [Decimal(int(cent)).scaleb(-2) for cent in cents],
+            "town": ["Oslo", "Rome"] * 449 + ["OSLO", None],
+            "late": [None] * 600 + ["1.5", "?", "2"] * 100,
+            "name": [f"{k * 7919:x}z" for k in range(900)],
+        }
+    )
+    y = pd.Series((days > 30) + 2 * (cents > 500))
+    lazy = dd.from_pandas(X.assign(y=y), npartitions=3)
+    model = DaskMarginBoostClassifier(n_estimators=10).fit(lazy.drop(columns="y"), lazy["y"])
+    assert_array_equal(model.schema_.encode(X), Schema.learn(X).encode(X))
+    assert model.score(X, y) > 0.98
+
+
+def test_a_cluster_applies_missing_to_its_training_files(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = np.where(np.arange(400) % 4, np.arange(400) / 7, -999)
+    pd.DataFrame({"x": x, "y": np.where(x < 0, "gap", ["low"] * 399 + ["?"])}).to_parquet(
+        "a.parquet"
+    )
+    line = f"train {tmp_path}/a.parquet -t y --scheduler {client.scheduler.address} --missing -999"
+    with pytest.raises(SystemExit, match="0"):
+        main([*line.split(), "--missing", "?", "--set", "n_estimators=5"])
+    model = load("a.polymargin")
+    assert model.classes_.tolist() == ["gap", "low"]
+    assert model.predict([{"x": None}, {"x": -999}, {"x": -5}]).tolist() == ["gap", "gap", "low"]

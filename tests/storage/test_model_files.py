@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polymargin as pm
+from polymargin.cli import main
 from polymargin.estimators import ESTIMATORS
 from polymargin.storage import container
 
@@ -40,6 +41,31 @@ def test_saved_models_open_whole_and_predict_the_same(path, table, tmp_path):
     model.save(tmp_path / "again.pm")
     assert repr(pm.load(tmp_path / "again.pm")) == repr(model)
     assert_array_equal(pm.load(tmp_path / "again.pm").margin_vectors(X), model.margin_vectors(X))
+
+
+def test_a_command_line_model_of_format_1_reads_rows_as_it_did(tmp_path):
+    folder = FIXTURES[0].parent
+    pm.load(folder / "v1-command-line.polymargin").save(tmp_path / "again")
+    for path in folder / "v1-command-line.polymargin", tmp_path / "again":
+        with pytest.raises(SystemExit, match="0"):
+            main(
+                [
+                    "predict",
+                    str(path),
+                    str(folder / "untidy.csv"),
+                    "--proba",
+                    "-o",
+                    str(tmp_path / "out"),
+                ]
+            )
+        found, expected = map(pd.read_csv, [tmp_path / "out", folder / "v1-command-line.csv"])
+        pd.testing.assert_frame_equal(found, expected, atol=1e-7)
+
+        model = pm.load(path)
+        X = pd.read_csv(folder / "untidy.csv", sep=";", decimal=",", keep_default_na=False)
+        found = model.predict_proba(X[["town", "mass"]].assign(day="2024-01-01"))
+        assert_allclose(found, pd.read_csv(folder / "v1-command-line-python.csv"), atol=1e-6)
+        assert (model.schema_.file.target, model.training_["rows"]) == ("label", 60)
 
 
 def test_parameters_and_notes_survive(table, tmp_path):
@@ -134,19 +160,24 @@ def test_altered_files_with_a_right_checksum_are_refused_or_safe(
 ):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     rng, (document, arrays), n_refused = np.random.default_rng(0), container.read(path), 0
-    X = table.drop(columns="label")
+    X, schema = table.drop(columns="label"), pm.load(path).schema_
     for _ in range(FUZZ_TRIALS):
         altered = copy.deepcopy(document), list(arrays)
         mutate(*altered, rng)
         container.write(tmp_path / "m", *altered)
         try:
             model = pm.load(tmp_path / "m")
-            assert model.margin_vectors(X).shape == (len(X), len(model.classes_))
-            assert len(model.predict(X)) == len(X)
         except ValueError:
             n_refused += 1
-        except TypeError as error:  # a sound model, which no longer takes this column for dates
-            assert "'day' must hold numbers" in str(error)  # noqa: PT017
+            continue
+        # What loads must predict. It may be a sound model of other columns, so it gets gaps then.
+        rows = (
+            X
+            if model.schema_ == schema
+            else [dict.fromkeys(map(model.schema_.name, range(model.n_features_in_)))] * 5
+        )
+        assert model.margin_vectors(rows).shape == (len(rows), len(model.classes_))
+        assert len(model.predict(rows)) == len(rows)
     assert 0 < n_refused < FUZZ_TRIALS
 
 

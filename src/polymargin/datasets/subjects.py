@@ -75,4 +75,4 @@ def _fixes_label(groups: np.ndarray, y: np.ndarray) -> bool:
     firsts = np.unique(groups, return_index=True)[1]
     n_differing = np.count_nonzero(y != y[firsts][groups])
     by_chance = 1 - ((np.bincount(y) / len(y)) ** 2).sum()
-    return n_differing <= (1 - _PURE) * by_chance * (len(y) - len(firsts))
+    return bool(n_differing <= (1 - _PURE) * by_chance * (len(y) - len(firsts)))

@@ -70,7 +70,8 @@ class Cells:
     origin: Origin
     rows: np.ndarray | None = None  # as the file numbers them
     grades: list[str] | None = None  # the declared order of an ordered categorical
-    repeats: np.ndarray | None = None  # how many rows each cell stands for, in a `digest`
+    repeats: np.ndarray | None = None  # how many rows each cell stands for, after `Digest.join`
+    spell_written: Callable[[], Spelled] | None = None  # a quicker way to `written`
 
     def __str__(self) -> str:
         name, source = quote(self.name), self.origin.source
@@ -86,6 +87,8 @@ class Cells:
     @cached_property
     def written(self) -> Spelled:
         """The cells that are only text: no decimal mark or date order applies to the others."""
+        if self.spell_written:
+            return self.spell_written()
         if self.values is None:
             return self.text
         if self.stored != "text":
@@ -120,7 +123,9 @@ class Cells:
         """Return about `size` cells that are no gaps, evenly spread."""
         shares = self._is_filled() * (1 if self.repeats is None else self.repeats)
         ends = shares.cumsum()
-        marks = np.linspace(0, ends[-1], min(size, ends[-1]), endpoint=False)
+        size = min(size, ends[-1])
+        # One from each stretch, at a random place, lest the sample keep step with a cycle.
+        marks = (np.arange(size) + np.random.default_rng(0).random(size)) * ends[-1] / max(size, 1)
         return self.take(np.searchsorted(ends, marks, side="right"))
 
     def point_to(self, mask: np.ndarray) -> str:

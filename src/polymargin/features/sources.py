@@ -135,10 +135,9 @@ class _LongText(Cells):
         if decimal == "comma":
             text = text.str.replace_many([",", "."], [".", ","])
         numbers = text.cast(float, strict=False).fill_nan(None)
-        rest = self.series.set(numbers.is_not_null(), None)
+        rest = partial(_spell_long, self.series.set(numbers.is_not_null(), None))
         cells = Cells(self.name, "text", numbers.to_numpy(), self.spell, self.origin, self.rows)
-        vars(cells)["written"] = _spell_long(rest)
-        return cells
+        return replace(cells, spell_written=rest)
 
     def _spell_some(self, positions: np.ndarray) -> Spelled:
         return _spell_listed(self.series.gather(positions))

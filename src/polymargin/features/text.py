@@ -31,7 +31,9 @@ class Text(Encoder):
     def learn(cls, cells: Cells) -> Self:
         counts = dict(sorted(present_counts(cells).items()))
         vocabulary = Vocabulary.learn(list(counts), np.array(list(counts.values()), np.int64))
-        return cls(Category.learn(_quiet(cells), _LEAST_ROWS, _MOST_LEVELS), vocabulary)
+        # Whole values stay as they are spelled: their n-grams already make them alike.
+        declared = replace(cells, stored="category", spell=lambda: cells.text)
+        return cls(Category.learn(declared, _LEAST_ROWS, _MOST_LEVELS), vocabulary)
 
     @property
     def n_levels(self) -> Sequence[int]:
@@ -50,10 +52,3 @@ class Text(Encoder):
         whole = sp.csr_array(np.array([*known, None], np.float32)[:, None])
         rows = sp.hstack([whole, self.vocabulary.transform([*texts, ""], threads)], format="csr")
         return rows[places]
-
-
-def _quiet(cells: Cells) -> Cells:
-    """Take whole values as they are spelled. Their n-grams already make them alike."""
-    quiet = replace(cells, stored="category")
-    vars(quiet)["text"] = cells.text
-    return quiet

@@ -139,10 +139,10 @@ def _number_columns(dialect: _Dialect, options: ReadOptions) -> ColumnTypes:
     columns = itertools.zip_longest(*dialect.sample, fillvalue="")
     for position, column in enumerate(itertools.islice(columns, len(dialect.keys))):
         cells = set(column) - {""}
+        if not cells:
+            continue
         if all(map(_WHOLE_NUMBER.fullmatch, cells)):
-            widths = set(map(len, cells))
-            if len(widths) > 1 or widths == {1}:  # numbers of one width may be codes
-                types[position] = pl.Int64
+            types[position] = pl.Int64
         elif all(map(_PLAIN_NUMBER.fullmatch, cells)):
             types[position] = pl.Float64
     return types
