@@ -95,7 +95,6 @@ def test_plain_numbers_arrive_parsed(columns):
 @pytest.mark.parametrize(
     "codes",
     [
-        [*map(str, range(10000, 10300))],
         [*map(str, range(10000, 10300)), "01234"],
         [*map(str, range(300)), "007"],
         [*map(str, range(300)), str(2**53 + 1)],

@@ -56,11 +56,11 @@ class Category(Encoder):
         present = present_counts(cells)
         counts = {text: n for text, n in present.items() if n >= least_rows}
         usual = level_names(cells, counts)
-        totals: Counter[str] = Counter()
-        for text, level in usual.items():
-            totals[level] += counts[text]
-        levels = sorted(totals)
+        levels = sorted(set(usual.values()))
         if len(levels) > most_levels:
+            totals: Counter[str] = Counter()
+            for text, level in usual.items():
+                totals[level] += counts[text]
             levels = sorted(sorted(levels, key=lambda level: -totals[level])[:most_levels])
         kept = set(levels)
         aliases = {text: level for text, level in usual.items() if text != level and level in kept}
@@ -108,7 +108,8 @@ class Category(Encoder):
         return self.unseen_position if position is None else position
 
     def _codes(self, cells: Cells) -> np.ndarray:
-        found = [self._find(text, cells.origin) for text in cells.text.spellings]
+        known, origin, spellings = self.positions, cells.origin, cells.text.spellings
+        found = [known[text] if text in known else self._find(text, origin) for text in spellings]
         return cells.text.spread(found, None, np.float32)
 
 
@@ -156,7 +157,8 @@ def present_counts(cells: Cells) -> dict[str, int]:
         n_blank += counts.pop(text)
     if cells.stored == "category":
         return counts
-    markers = [text for text in counts if may_be_missing(text, "+" in counts)]
+    has_plus = "+" in counts
+    markers = [text for text in counts if may_be_missing(text, has_plus)]
     leader = max([n_blank, *(counts[text] for text in markers)])
     common = [text for text in markers if counts[text] >= 5 and is_common(counts[text], leader)]
     n_kinds = len({text.strip().lower() for text in common}) + is_common(n_blank, leader)

@@ -48,7 +48,9 @@ class Frame:
 
     def first_row(self) -> Sequence[Any]:
         if hasattr(self.native, "iloc"):
-            return self.native.to_numpy(object)[0]  # `iloc` would round large integers
+            row = self.native.iloc[0].to_numpy()
+            is_rounded = row.dtype.kind == "f" and (np.abs(row) > 2**53).any()
+            return self.native.to_numpy(object)[0] if is_rounded else row
         return self.native[0] if isinstance(self.native, np.ndarray) else self.native.row(0)
 
     @property

@@ -25,4 +25,6 @@ def may_be_missing(text: str, has_plus: bool = False) -> bool:
 def is_blank(text: str, options: ReadOptions) -> bool:
     """Tell whether a cell is empty, or is missing by the user's word."""
     text = text.strip()
-    return not text or any(text.lower() == given.strip().lower() for given in options.missing)
+    if not (text and options.missing):
+        return not text
+    return any(text.lower() == given.strip().lower() for given in options.missing)

@@ -23,7 +23,7 @@ IDENTIFIER_NAME = re.compile(
 )
 _NUMBER_WITH_UNIT = re.compile(r"\s*-?\d[\d.,]*\s*((?:[^\W\d]|°)(?:[^\W\d]|[/²³]){0,7})\s*")
 _MAY_BE_VALUE = re.compile(r"(?i)(?=.*\d).{1,40}|\s*(true|false)\s*")
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS = 1000
 _ENOUGH_ROWS = 20  # below this, distinct values are no sign of an identifier
 _MOST_LEVELS = 20  # of a scale such as 2, 3, 4, "5 or more"
 _STRAY_SHARE = 0.02
@@ -91,15 +91,19 @@ def _are_codes(cells: Cells, spellings: list[str]) -> bool:
 
 
 def _mostly_holds(notation: Notation, cells: Cells, sample: Cells, spellings: list[str]) -> bool:
-    possible = filter(_MAY_BE_VALUE.fullmatch, spellings)
-    if all(notation.parse(text, style) is None for text in possible for style in notation.styles):
+    possible = list(filter(_MAY_BE_VALUE.fullmatch, spellings))
+    rows_of = dict(zip(sample.text.spellings, sample.counts.tolist(), strict=False))
+    is_rare = 2 * sum(map(rows_of.__getitem__, possible)) < sum(map(rows_of.__getitem__, spellings))
+    if is_rare and 2 * len(possible) <= len(spellings):
         return False
-    attempts = (notation.attempt(sample, style) for style in notation.styles)
-    values, is_bad = min(attempts, key=lambda attempt: attempt[1].sum())
+    values, is_bad = notation.attempt(sample, notation.styles[0])
+    if is_bad.any():
+        other = notation.attempt(sample, notation.styles[1])
+        values, is_bad = min((values, is_bad), other, key=lambda attempt: attempt[1].sum())
     good, n_bad = values[np.isfinite(values)], is_bad.sum()
     words = sample.take(np.flatnonzero(is_bad)).text.spellings
     n_distinct = len(np.unique(good))
-    if len(good) < n_bad and n_distinct <= max(len(words), _MOST_LEVELS):
+    if not len(good) or (len(good) < n_bad and n_distinct <= max(len(words), _MOST_LEVELS)):
         return False
     if notation is NUMBERS and cells.origin.is_typed and n_bad:
         # Codes such as 113803 beside "PC 17599", which someone chose to keep as text.
@@ -151,11 +155,11 @@ def _of_numbers(cells: Cells, sample: Cells, values: np.ndarray | None) -> Encod
 
 
 def _of_words(cells: Cells) -> Encoder:
-    counts = dict(sorted(present_counts(cells).items()))
-    n_rows = sum(counts.values())
-    _refuse_units(cells, list(counts))
+    counts = present_counts(cells)
+    texts, n_rows = sorted(counts), sum(counts.values())
+    _refuse_units(cells, texts)
     is_named = IDENTIFIER_NAME.search(cells.name)
-    if not is_named and counts and is_free_text(list(counts), np.array(list(counts.values()))):
+    if not is_named and counts and is_free_text(texts, np.array([counts[t] for t in texts])):
         return Text.learn(cells)
     if len(counts) > (0.75 * n_rows if is_named else max(0.95 * n_rows, _ENOUGH_ROWS - 1)):
         return Unused("an identifier: nearly every value differs", holds_text=True)
@@ -164,7 +168,7 @@ def _of_words(cells: Cells) -> Encoder:
 
 def _refuse_units(cells: Cells, spellings: list[str]) -> None:
     """Measurements such as "12.5 kg" would lose their order as categories."""
-    some = spellings[:_SAMPLE_ROWS]
+    some = spellings[:: len(spellings) // _SAMPLE_ROWS + 1]
     found = [match for text in some if (match := _NUMBER_WITH_UNIT.fullmatch(text))]
     if len(found) > max(_MOST_LEVELS, len(some) / 2) and len({match[1] for match in found}) <= 3:
         has_unit = [bool(_NUMBER_WITH_UNIT.fullmatch(text)) for text in cells.text.spellings]

@@ -10,7 +10,6 @@ from polymargin.features.gaps import is_missing_value
 from polymargin.features.parsing import parse_date, parse_number
 from polymargin.tables.spelling import quote
 
-_TELLING_CELLS = 2000
 _SERIAL_DATE = r"^\s*[1-6]\d{4}([.,]\d+)?\s*$"  # days, from about 1927 to 2091
 
 Parser = Callable[[str, str], float | None]
@@ -23,6 +22,7 @@ class Notation:
     styles: tuple[str, str]
     parse: Parser
     telling: str  # a pattern for the cells in which the style can matter
+    n_telling: int  # so many of them are compared
 
     def style(self, cells: Cells, usual: str | None = None) -> str | None:
         """Return the column's style, or None if it makes no difference.
@@ -92,7 +92,7 @@ class Notation:
         """Return the styles that read the most cells; none if the style makes no difference."""
         if cells.stored not in ("text", "category"):
             return []
-        sample = cells.matching(self.telling, _TELLING_CELLS)
+        sample = cells.matching(self.telling, self.n_telling)
         first, second = ([self.parse(text, style) for text in sample] for style in self.styles)
         if first == second:
             return []
@@ -124,5 +124,7 @@ def _implies_decimal_point(cells: Cells) -> bool:
     return not cells.matching(r"\d,\d", 1)
 
 
-NUMBERS = Notation("number", "decimal", ("point", "comma"), parse_number, r"^[^A-Za-z]*[.,]\d")
-DATES = Notation("date", "date_order", ("dmy", "mdy"), parse_date, r"^\s*\d\d?[-/.] ?\d\d?[-/.]")
+NUMBERS = Notation("number", "decimal", ("point", "comma"), parse_number, r"^[^A-Za-z]*[.,]\d", 300)
+DATES = Notation(
+    "date", "date_order", ("dmy", "mdy"), parse_date, r"^\s*\d\d?[-/.] ?\d\d?[-/.]", 2000
+)

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, SupportsFloat
@@ -23,6 +24,7 @@ from polymargin.features.cells import (
 # Short columns do without Polars' query engine, which is slow to start and hangs after a fork.
 _LONG_COLUMN = 10_000
 _EPOCH, _SECOND = np.datetime64(0, "s"), np.timedelta64(1, "s")
+_NAIVE_EPOCH = dt.datetime(1970, 1, 1)
 
 
 def cells_of(column: Any, name: str, origin: Origin) -> Cells:
@@ -61,7 +63,13 @@ def _of_pandas(column: Any, name: str, origin: Origin) -> Cells:
         return Cells(name, "category", None, text, origin, grades=grades)  # type: ignore[arg-type]
     if dtype.name in ("str", "string"):
         places, distinct = array.factorize()
-        return Cells(name, "text", None, partial(Spelled, distinct.tolist(), places), origin)
+        return Cells(
+            name,
+            "text",
+            None,
+            partial(Spelled, np.asarray(distinct, object).tolist(), places),
+            origin,
+        )
     listed = partial(_spell_listed, column)
     if dtype.kind in "biuf":
         return Cells(name, "number", array.to_numpy(float, na_value=np.nan), listed, origin)
@@ -70,6 +78,12 @@ def _of_pandas(column: Any, name: str, origin: Origin) -> Cells:
     if hasattr(array, "tz_convert"):
         moments = (array.tz_convert(None) if array.tz else array).to_numpy()
         return replace(_of_array(moments, name, origin), spell=listed)
+    if dtype.name == "object":
+        with suppress(TypeError):  # lists cannot be hashed
+            places, distinct = array.factorize()
+            return replace(
+                _of_objects([*np.asarray(distinct), None], name, origin).take(places), rows=None
+            )
     is_arrow = hasattr(dtype, "pyarrow_dtype")
     return _of_objects(
         array.__arrow_array__().to_pylist() if is_arrow else array.tolist(), name, origin
@@ -187,7 +201,7 @@ def _stored_as(kind: type) -> Stored:
 def seconds(value: Any) -> float:
     """Return a duration, a time of day, or a date since 1970 in UTC."""
     if isinstance(value, dt.datetime):
-        return value.replace(tzinfo=value.tzinfo or dt.UTC).timestamp()
+        return value.timestamp() if value.tzinfo else (value - _NAIVE_EPOCH).total_seconds()
     if isinstance(value, dt.date):
         return seconds(dt.datetime.combine(value, dt.time()))
     if isinstance(value, dt.time):

@@ -32,10 +32,10 @@ def usual_spellings(
     groups: dict[str, list[str]] = defaultdict(list)
     for spelling in counts:
         groups[fold(spelling, bool(keep_case))].append(spelling)
-    usual = {}
-    for group in groups.values():
+    usual = {group[0]: _tidy(group[0]) for group in groups.values() if len(group) == 1}
+    for group in (group for group in groups.values() if len(group) > 1):
         by_case: dict[str, list[str]] = defaultdict(list)
-        for spelling in group if keep_case is None and len(group) > 1 else ():
+        for spelling in group if keep_case is None else ():
             by_case[fold(spelling, keep_case=True)].append(spelling)
         sizes = sorted(sum(counts[each] for each in same) for same in by_case.values())
         case_matters = len(sizes) > 1 and is_common(sizes[-2], sizes[-1])
@@ -55,8 +55,6 @@ def _tidy(spelling: str) -> str:
 
 
 def _commonest(same: list[str], counts: Mapping[str, int]) -> str:
-    if len(same) == 1:
-        return _tidy(same[0])
     totals: Counter[str] = Counter()
     for spelling in sorted(same):
         totals[_tidy(spelling)] += counts[spelling]
