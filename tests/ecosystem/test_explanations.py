@@ -70,7 +70,7 @@ def test_contributions_add_up_to_the_margin_vector(table, new_rows, name):
 
 
 def test_tree_contributions_are_shapley_values(table, new_rows):
-    model = make("MarginBoostClassifier").fit(*table)
+    model = make("GentleBoostClassifier").fit(*table)
     forest, X = model.model_, new_rows[:12]
     assert 3 in forest.nodes["feature"]  # the column of 70 levels
     blocks = forest.bins.empty_blocks(len(X), 4)
@@ -78,6 +78,27 @@ def test_tree_contributions_are_shapley_values(table, new_rows):
     for found, codes in zip(explain(model, X).values, blocks[0].T, strict=False):
         expected = shapley_values(partial(expected_scores, forest, codes), 4)
         assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_features_of_a_column_are_one_player_on_top_of_the_first_stage(table, new_rows):
+    model = make("MarginBoostClassifier").fit(*table)
+    stage, forest = model.model_.stage, model.model_.forest
+    X = model.schema_.encode(new_rows[:12])
+    features, sources = stage.transform(X).X, stage.sources
+    assert sources.tolist() == [0, 1, 2, 3, 3]
+    blocks = forest.bins.empty_blocks(len(X), 5)
+    forest.bins.encode(features, slice(0, len(X)), np.arange(5), blocks)
+    training = model.schema_.encode(table[0])
+
+    def worth(row, codes, known):
+        filled = np.where(np.isin(range(4), list(known)), row, training)
+        offsets = stage.transform(filled).offsets.mean(axis=0, dtype=float)
+        of_trees = expected_scores(forest, codes, np.flatnonzero(np.isin(sources, list(known))))
+        return of_trees + forest.scale * offsets
+
+    found = explain(model, new_rows[:12]).values
+    for values, row, codes in zip(found, X, blocks[0].T, strict=False):
+        assert_allclose(values, shapley_values(partial(worth, row, codes), 4), atol=1e-5)
 
 
 def test_linear_contributions_are_shapley_values(table, new_rows):

@@ -25,6 +25,7 @@ from polymargin.losses import (
     SquaredHinge,
     get_loss,
 )
+from polymargin.stacking.model import forest_of
 
 BOOSTERS = ["MarginBoostClassifier", "GentleBoostClassifier", "DiscreteBoostClassifier"]
 COSTS = np.array([[0, 1, 1, 5], [9, 0, 1, 1], [1, 3, 0, 1], [1, 1, 1, 0]])
@@ -63,7 +64,7 @@ def test_linear_model_with_gaps_categories_and_costs(table, new_rows, loss):
 @pytest.mark.parametrize("name", BOOSTERS)
 def test_boosted_model_with_gaps_categories_and_costs(table, new_rows, name):
     model = getattr(polymargin, name)(n_estimators=30, cost_matrix=COSTS).fit(*table)
-    assert len(model.model_.sets)
+    assert len(forest_of(model.model_).sets)
     for X in (new_rows, new_rows[:1]):
         assert_agrees(model, X, by_column(X))
 

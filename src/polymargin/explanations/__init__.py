@@ -6,20 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from polymargin.boosting.forest import Forest
 from polymargin.estimators.base import MarginClassifier
 from polymargin.explanations.models import Explainable, model_contributions, ngram_coefficients
 from polymargin.extras import needs_extra
-from polymargin.features import Matrix, Schema
+from polymargin.features import Schema
 from polymargin.features.categories import Category
-from polymargin.features.design import Design
 from polymargin.features.frames import Frame
 from polymargin.features.text import Text
 from polymargin.limits import MAX_CONTRIBUTIONS, check_limit
-from polymargin.linear.model import LinearModel
 from polymargin.linear.penalty import centred
-from polymargin.stacking.inputs import NgramInputs
-from polymargin.stacking.model import Stack
 
 if TYPE_CHECKING:
     import shap
@@ -64,10 +59,11 @@ def explain(estimator: MarginClassifier, X: Any, background: Any = None) -> "sha
 
 def contributions(estimator: MarginClassifier, X: Any, background: Any = None) -> Contributions:
     """Return what `explain` does as plain arrays, for which shap need not be installed."""
-    model, schema, table = _explainable(estimator), estimator.schema_, estimator._read(X)
+    model, schema = _explainable(estimator), estimator.schema_
+    table = schema.read(estimator._matched(X))
     n_values = table.shape[0] * schema.n_columns * model.n_classes
     check_limit(n_values, MAX_CONTRIBUTIONS, "contributions", "Explain fewer rows at a time.")
-    matrix, threads = estimator._encode(table), estimator._threads
+    matrix, threads = schema.encode(table, estimator._threads), estimator._threads
     columns = np.repeat(np.arange(schema.n_columns), np.diff(schema.starts))
     reference = None if background is None else estimator._encode(background)
     base, values = model_contributions(model, matrix, columns, reference, threads)
@@ -82,7 +78,8 @@ def explain_words(estimator: MarginClassifier, X: Any) -> list[dict[str, dict[st
     Words are in lower case and in the order of the text. They share out the linear scores of its
     n-grams, measured from an empty text. What trees then make of those scores is no word's own.
     """
-    model, schema, table = _explainable(estimator), estimator.schema_, estimator._read(X)
+    model, schema = _explainable(estimator), estimator.schema_
+    table = schema.read(estimator._matched(X))
     found: list[dict[str, dict[str, np.ndarray]]] = [{} for _ in range(table.shape[0])]
     for position, encoder in schema.encoders.items():
         if not isinstance(encoder, Text):
