@@ -8,6 +8,7 @@ from polymargin.version import VERSION
 
 if TYPE_CHECKING:
     from polymargin.estimators.auditing import audit as audit
+    from polymargin.estimators.auto import AutoMarginClassifier as AutoMarginClassifier
     from polymargin.estimators.boost import MarginBoostClassifier as MarginBoostClassifier
     from polymargin.estimators.classic import DiscreteBoostClassifier as DiscreteBoostClassifier
     from polymargin.estimators.classic import GentleBoostClassifier as GentleBoostClassifier

@@ -13,6 +13,7 @@ from polymargin.tables.spelling import quote, suggest
 
 class Learner(StrEnum):
     boost = "boost"
+    auto = "auto"
     linear = "linear"
     kernel = "kernel"
     gentle = "gentle"
@@ -29,6 +30,7 @@ class Learner(StrEnum):
 
 _ESTIMATORS = {
     Learner.boost: "MarginBoostClassifier",
+    Learner.auto: "AutoMarginClassifier",
     Learner.linear: "LinearMarginClassifier",
     Learner.kernel: "KernelMarginClassifier",
     Learner.gentle: "GentleBoostClassifier",

@@ -11,6 +11,7 @@ ESTIMATORS = {
     "LinearMarginClassifier": "linear",
     "LinearMarginClassifierCV": "linear_cv",
     "KernelMarginClassifier": "kernel",
+    "AutoMarginClassifier": "auto",
 }
 
 

@@ -1,0 +1,1 @@
+"""Several learners as one model: a weighted sum of their margin vectors."""
