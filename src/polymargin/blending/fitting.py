@@ -14,12 +14,13 @@ from polymargin.boosting.rows import NO_ROWS, HeldOut
 from polymargin.losses import Loss
 from polymargin.runtime.blas import serial_blas
 from polymargin.runtime.threads import run_tasks
-from polymargin.stacking.fitting import MATCHED_ROWS, StackLearner
+from polymargin.stacking.fitting import StackLearner
 from polymargin.stacking.labelled import Labelled
 from polymargin.validation import log_losses
 from polymargin.validation.conformal import matching_scale
 
 _MOST_SHARED_CELLS = 2**23  # of X and the scores; beyond that, learners take turns to save memory
+_MATCHED_ROWS = 500
 _USUAL_SPREAD = 0.25  # of the logarithm of the blend's scale; its members are calibrated already
 
 Report = Callable[[str, int, int], None]  # what is under way, the folds done, and all folds
@@ -58,13 +59,13 @@ def fit_blend(task: StackLearner, data: Labelled, effort: float, report: Report)
     """Blend the default booster, which `task` describes, with other learners of the same loss."""
     splits = choose_splits(data.splitter, effort, task.seed)
     candidates: list[Candidate] = []
-    rows, seen, gains = NO_ROWS, NO_ROWS, np.zeros(0)
+    rows = seen = NO_ROWS
     for number, split in enumerate(splits):
         report("Trying the members", number, len(splits) + 1)
         fold = Fold.of(task, data, split)
         candidates = candidates or [Candidate(each) for each in choose_learners(fold, effort)]
         running = _running(candidates)
-        some = fold.train[:: len(fold.train) // MATCHED_ROWS + 1]
+        some = fold.sample(_MATCHED_ROWS)
         held_out, trained = fold.inputs.take(fold.held_out), fold.inputs.take(some)
         for candidate, member in zip(running, _fit_members(running, fold), strict=True):
             candidate.scores.append(member.scores(held_out, task.threads))
@@ -100,7 +101,9 @@ def fit_blend(task: StackLearner, data: Labelled, effort: float, report: Report)
     ]
     results.append(_result("blend", 1.0, held.scores, held, task.loss))
     report("Fitted", len(splits) + 1, len(splits) + 1)
-    return BlendFit(blend, results, held._replace(scores=held.scores * matching_scale(before, after)))
+    return BlendFit(
+        blend, results, held._replace(scores=held.scores * matching_scale(before, after))
+    )
 
 
 def _running(candidates: list[Candidate]) -> list[Candidate]:
@@ -119,5 +122,7 @@ def _fit_members(candidates: list[Candidate], fold: Fold) -> list[Member]:
 def _result(name: str, weight: float, scores: np.ndarray, held: HeldOut, loss: Loss) -> Result:
     y, weights = held.y[: len(scores)], held.weights[: len(scores)]
     error = float(np.average(scores.argmax(axis=1) != y, weights=weights))
-    log_loss = float(np.average(log_losses(loss, scores, y), weights=weights)) if loss.is_smooth else None
+    log_loss = (
+        float(np.average(log_losses(loss, scores, y), weights=weights)) if loss.is_smooth else None
+    )
     return Result(name, float(weight), len(y), error, log_loss)

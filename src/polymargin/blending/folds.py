@@ -28,13 +28,17 @@ def choose_splits(splitter: Splitter, effort: float, seed: int) -> list[Split]:
     With times, the latest come first. Too few rows to judge anything by give no folds.
     """
     wanted = effort * _WANTED_ROWS
-    n_folds = int(np.clip(min(len(splitter.y), splitter.n_units) / wanted, _FEWEST_FOLDS, _MOST_FOLDS))
+    n_folds = int(
+        np.clip(min(len(splitter.y), splitter.n_units) / wanted, _FEWEST_FOLDS, _MOST_FOLDS)
+    )
     splits, rows = [], NO_ROWS
     for split in reversed(splitter.splits(n_folds, seed)):
         if np.ptp(splitter.y[split.train]):
             splits.append(split)
             rows = np.append(rows, split.held_out)
-        has_groups = splitter.groups is None or len(np.unique(splitter.groups[rows])) >= _WANTED_GROUPS
+        has_groups = (
+            splitter.groups is None or len(np.unique(splitter.groups[rows])) >= _WANTED_GROUPS
+        )
         if len(rows) >= 0.9 * wanted and has_groups:
             break
     return splits if len(rows) >= _FEWEST_ROWS else []

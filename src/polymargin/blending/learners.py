@@ -78,7 +78,9 @@ class Trees(Learner):
         ).forest
         if is_last:
             return replace(forest, scale=float(scale))
-        stretch = 1 + min(CONSTANTS.extra_rounds * len(fold.held_out) / len(data.y), CONSTANTS.most_extra)
+        stretch = 1 + min(
+            CONSTANTS.extra_rounds * len(fold.held_out) / len(data.y), CONSTANTS.most_extra
+        )
         self._stops.append((forest.n_rounds * stretch, forest.scale))
         return forest
 
@@ -101,7 +103,9 @@ class Kernel(Learner):
             self._shared = fold.data.X, self._machine(fold, np.arange(n_rows), None)
         return self._shared[1].rough_model(fold.train)
 
-    def _machine(self, fold: Fold, rows: np.ndarray, projection: Projection | None) -> KernelMachine:
+    def _machine(
+        self, fold: Fold, rows: np.ndarray, projection: Projection | None
+    ) -> KernelMachine:
         data, task = fold.data.take(rows), fold.task
         rank = min(_RANK * self.effort, _MOST_RANK, _MOST_FACTOR_CELLS / len(rows))
         settings = self._settings or KernelSettings(

@@ -34,7 +34,9 @@ class Judge:
         shares = weights[rows] / weights[rows].sum()
         return cls(rows, y[rows], shares / (shares @ shares))
 
-    def scale(self, loss: Loss, scores: np.ndarray, start: float = 1.0, spread: float = 1.0) -> float:
+    def scale(
+        self, loss: Loss, scores: np.ndarray, start: float = 1.0, spread: float = 1.0
+    ) -> float:
         """Return the factor on `scores` that gives the least log-loss, near `start`."""
         n_rows = self.weights.sum()
         losses = partial(

@@ -22,6 +22,7 @@ from polymargin.features.frames import Frame, as_rows, is_records
 from polymargin.features.profile import ColumnProfile
 from polymargin.losses import LOSS_NAMES, Loss, get_loss
 from polymargin.runtime.threads import run_tasks, slices, thread_count
+from polymargin.stacking.labelled import Labelled
 from polymargin.validation import Splitter
 from polymargin.validation.conformal import HeldOutLeads
 
@@ -75,6 +76,18 @@ class TrainingSet:
     def splitter(self) -> Splitter:
         """What decides which of these rows are held out."""
         return Splitter.of(self.X, self.y, self.groups, self.times)
+
+    @property
+    def class_factors(self) -> np.ndarray:
+        """What the class weights multiplied the weight of each class's rows by."""
+        factors = np.ones(len(self.task.classes))
+        factors[self.y] = self.weights / self.sample_weights
+        return factors
+
+    def merged(self) -> Labelled:
+        """Return the rows as the trees and the blend take them, with copies merged."""
+        rows = Labelled(self.X, self.y, self.weights, len(self.task.classes), self.splitter)
+        return rows.merged()
 
 
 def has_probabilities(estimator: "MarginClassifier") -> bool:

@@ -17,7 +17,7 @@ from polymargin.estimators.forests import ForestClassifier
 from polymargin.estimators.progress import progress_bar
 from polymargin.losses import Loss
 from polymargin.stacking.fitting import StackFit, StackLearner, Validation
-from polymargin.stacking.labelled import Labelled, Layout
+from polymargin.stacking.labelled import Layout
 from polymargin.stacking.model import Stack, forest_of
 
 _SHARE = Interval(Real, 0, 1, closed="right")
@@ -166,10 +166,7 @@ class MarginBoostClassifier(ForestClassifier):
         """
         earlier = self._earlier_model()
         given = self._training_set(X, y, sample_weight, earlier is not None, groups, time)
-        task, n_classes = given.task, len(given.task.classes)
-        data = Labelled(given.X, given.y, given.weights, n_classes, given.splitter).merged()
-        factors = np.ones(n_classes)
-        factors[given.y] = given.weights / given.sample_weights
+        task, data, factors = given.task, given.merged(), given.class_factors
         validation = None
         if has_validation(X_val, y_val, sample_weight_val):
             validation, factors = self._validation_set(task, X_val, y_val, sample_weight_val)
