@@ -1,6 +1,7 @@
 """How models of format 1 read rows, kept so that they predict exactly as they did.
 
 They matched spellings loosely in files, but exactly in Python, and took any array for floats.
+Levels from an array of bytes were named like "b'oak'".
 """
 
 import re
@@ -25,7 +26,7 @@ _ZERO_DECIMALS = re.compile(r"^([+-]?\d+)[.,]0+$")
 class Format1Category(Category):
     def _find(self, text: str, origin: Origin) -> int | None:
         if origin.source is None or text in self.positions:
-            return self.positions.get(text)
+            return self.positions.get(text, self.positions.get(str(text.encode(errors="replace"))))
         for keep_case in [True] if origin.options.keep_case else [True, False]:
             if (position := self._folded[keep_case].get(_fold(text, keep_case))) is not None:
                 return position

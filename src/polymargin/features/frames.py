@@ -166,7 +166,7 @@ def as_rows(X: Any) -> Matrix | Frame:
     if X.dtype.kind in "bf" or np.can_cast(X.dtype, np.int32):
         return as_floats(X)
     # An array has one type for all columns, so its numbers may have become text.
-    return Frame(X, None, Origin(is_typed=False))
+    return Frame(X.astype(str) if X.dtype.kind == "S" else X, None, Origin(is_typed=False))
 
 
 def _of_typed(native: Any, labels: Sequence[Any]) -> Frame:

@@ -45,7 +45,7 @@ def _of_array(array: np.ndarray, name: str, origin: Origin) -> Cells:
         numbers = array.astype(np.result_type(array.dtype, np.float32), copy=False)
         return Cells(name, "number", numbers, partial(spell_values, array), origin)
     if kind not in "mM":
-        return _of_objects((array.astype(str) if kind == "S" else array).tolist(), name, origin)
+        return _of_objects(array.tolist(), name, origin)
     array = array.astype(f"{kind}8[us]")
     seconds = (array if kind == "m" else array - _EPOCH) / _SECOND
     stored: Stored = "duration" if kind == "m" else "date"
