@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from polymargin.features import Matrix
-from polymargin.features.design import dense
+from polymargin.features.design import dense, stored, with_stored
 from polymargin.linear.penalty import row_sums
 from polymargin.linear.products import squared, times, transposed
 from polymargin.losses import Loss
@@ -14,6 +14,7 @@ from polymargin.runtime import simd
 from polymargin.runtime.jit import kernel
 
 _NEGLIGIBLE = 1e-4  # of the mean curvature in the class that has least
+_PROBED_ROWS, _FAR = 32, 1e6  # a far square is so many times the usual one
 _FEW_SCORES = 2**13  # up to here, nothing is neglected
 
 
@@ -38,6 +39,7 @@ class Chunk:
         self.X, self.y, self.weights = X, y, weights
         # Reused from step to step: fresh memory costs more than the arithmetic done in it.
         self.scores, self._products, self._all_curvatures = np.empty((3, len(y), n_classes))
+        self._is_far = np.zeros(len(y), bool)
         self._derivatives = np.zeros((4, len(y), n_classes))
 
     @cached_property
@@ -55,8 +57,22 @@ class Chunk:
         return np.array([len(self.y), self.X.size, self.weights.sum()])
 
     def second_moments(self) -> np.ndarray:
-        """Return each feature's weighted sum of squares, of shape (d, 1)."""
-        return (self.weights @ squared(self.X))[:, None]
+        """Return each feature's weighted sum of squares with and without far rows, as (2, d, 1).
+
+        A *far* row has a value that dwarfs its feature's others. Even a tiny curvature counts there.
+        """
+        squares = squared(self.X)
+        sums = self.weights @ squares
+        probe = squares[:: len(self.y) // _PROBED_ROWS + 1]
+        logs, counts = (
+            np.ones(probe.shape[0]) @ with_stored(probe, values)
+            for values in (np.log(np.where(stored(probe), stored(probe), 1)), stored(probe) > 0)
+        )
+        usual = np.where(counts, np.exp(logs / np.maximum(counts, 1)), np.inf)
+        if not (sums > _FAR * usual * self.weights.min()).any():
+            return np.array([sums, sums])[:, :, None]
+        self._is_far = squares @ (1 / (usual + 1e-300)) > _FAR * len(usual)
+        return np.array([sums, (self.weights * ~self._is_far) @ squares])[:, :, None]
 
     def move_to(self, W: np.ndarray, loss: Loss, C: float) -> float:
         """Return C times the weighted loss at W."""
@@ -77,22 +93,22 @@ class Chunk:
         """
         X, factors, curvatures = self.X, self.expansion[2:], self._all_curvatures
         _diagonals(*factors, curvatures)
-        self._least = 0.0
+        least = np.zeros(len(self.y))
         if curvatures.size > _FEW_SCORES:
             means = np.ones(len(curvatures)) @ curvatures / len(curvatures)
-            self._least = _NEGLIGIBLE * means.min()
-            kept, boosts = _thinned(row_sums(curvatures), thinning * means.sum())
+            least = np.where(self._is_far, 0, _NEGLIGIBLE * means.min())
+            kept, boosts = _thinned(row_sums(curvatures) + self._is_far * means.sum(), thinning * means.sum())
             # A copy must save more than it costs, and a sparse one has to be transposed too.
             if len(kept) < (0.7 if isinstance(X, np.ndarray) else 0.3) * len(self.y):
                 diagonal, left, right = (factor[kept] for factor in factors)
-                X, curvatures = X[kept], boosts * curvatures[kept]
+                X, curvatures, least = X[kept], boosts * curvatures[kept], least[kept]
                 factors = boosts * diagonal, boosts * left, right
-        counts = (curvatures > self._least).astype(np.float32) @ np.ones(curvatures.shape[1], "f4")
+        counts = (curvatures > least[:, None]).astype(np.float32) @ np.ones(curvatures.shape[1], "f4")
         self._focused = X if features is None else _features_of(X, features)
         self._focused_transpose = (
             self.transpose if self._focused is self.X else transposed(self._focused)
         )
-        self._factors, self._curvatures = factors, curvatures
+        self._factors, self._curvatures, self._least = factors, curvatures, least
         return np.array([self._focused.size, counts.sum(dtype=float), counts @ counts])
 
     def hessian_times(self, V: np.ndarray) -> np.ndarray:
@@ -179,7 +195,7 @@ def _fill_blocks(
     curvatures: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
-    least: float,
+    least: np.ndarray,
     coupled: bool,
     blocks: np.ndarray,
 ) -> None:
@@ -191,13 +207,13 @@ def _fill_blocks(
         n_candidates = 0
         for i in range(n_rows):
             rows[n_candidates] = i
-            n_candidates += curvatures[i, j] > least
+            n_candidates += curvatures[i, j] > least[i]
         for k in range(j + 1, n_classes) if coupled else range(j, j + 1):
             count = 0
             for i in rows[:n_candidates]:
                 coupling = left[i, j] * right[i, k] + right[i, j] * left[i, k]
                 entry = coupling if coupled else curvatures[i, j]
-                if entry > least:
+                if entry > least[i]:
                     root = np.sqrt(entry)
                     for f in range(X.shape[1]):
                         scaled[count, f] = root * X[i, f]

@@ -11,6 +11,7 @@ from polymargin.linear import coordinates
 from polymargin.linear.chunk import Chunk
 from polymargin.linear.duality import dual_bound
 from polymargin.linear.hessian import Hessian, hessian_of
+from polymargin.linear.line_search import ROUNDING, step_length
 from polymargin.linear.penalty import Penalty, centred
 from polymargin.linear.quadratic import PenalisedModel, conjugate_gradients
 from polymargin.linear.rows import ChunkedRows, LocalRows
@@ -20,8 +21,7 @@ from polymargin.losses import Loss
 _LEAST_DAMPING, _TRUSTED_DAMPING, _FIRST_DAMPING = 1e-12, 1e-9, 1e-5
 _MAX_BLIND_STEPS = 3  # steps whose gain is lost in rounding
 _ROUGH, _FINE, _CAREFUL = 0.5, 0.1, 0.01  # the share of its gain that a step may forgo
-_STALLED, _ROUNDING = 1e-4, 1e-14  # shares of the objective
-_MAX_BACKTRACKS = 12
+_STALLED = 1e-4  # a gain, as a share of the objective
 _USUAL_PRODUCTS = 15
 
 
@@ -63,10 +63,10 @@ class Newton:
                 estimate = max(estimate, min(objective, estimate * self.damping / _TRUSTED_DAMPING))
             self._is_polishing = estimate <= self.tol * objective
             # Below rounding, the gradient still falls, or a far row is still being pushed out.
-            is_useful = gain > _ROUNDING * objective or (
+            is_useful = gain > ROUNDING * objective or (
                 0 < gain < 0.7 * least_gain and self._moves_scores(trial - W)
             )
-            n_blind += not is_useful or (trial is W and self.damping > 1)
+            n_blind += not is_useful or (not length and self.damping > 1)
             least_gain = min(least_gain, gain)
             self._adapt_damping(length, is_stalled=gain < _STALLED * objective)
             self.accuracy = _ROUGH if gain > 0.2 * reached else _FINE
@@ -76,7 +76,7 @@ class Newton:
             yield Iterate(W, objective, estimate, bound)
 
     def _moves_scores(self, step: np.ndarray) -> bool:
-        return bool((step**2 * self.rows.mean_squares).max() > _ROUNDING**2)
+        return bool((step**2 * self.rows.mean_squares).max() > ROUNDING**2)
 
     def gradient(self) -> np.ndarray:
         """Return the gradient of C x loss at the last iterate."""
@@ -88,24 +88,30 @@ class Newton:
         self, loss: Loss, C: float, W: np.ndarray, objective: float, gain: float, V: np.ndarray
     ) -> tuple[float, np.ndarray, float]:
         """Move toward V, and return the share of the way, the point and its objective."""
-        length, trial = 1.0, V
-        for _ in range(_MAX_BACKTRACKS):
-            reached = self._move_to(trial, loss, C)
-            # The gradient can still fall when rounding hides the objective's fall.
-            if reached <= (1 + _ROUNDING) * objective - 1e-2 * length * gain:
-                return length, trial, reached
-            # The minimum of the parabola through both values, with the model's first slope.
-            excess = reached - objective + 2 * gain * length
-            length *= min(max(0.1, gain * length / excess), 0.5)
-            trial = W + length * (V - W)
-        return 1e-4, W, self._move_to(W, loss, C)
+        step, trial = V - W, V
+
+        def value_at(length: float) -> float:
+            nonlocal trial
+            trial = V if length == 1 else W + length * step
+            return self._move_to(trial, loss, C)
+
+        def slope_here() -> float:
+            return float(np.vdot(self.gradient(), step)) + self.penalty.slope(trial, step)
+
+        first_gradient = self.gradient()
+
+        def first_slope() -> float:
+            return float(np.vdot(first_gradient, step)) + self.penalty.slope(W, step)
+
+        length, reached = step_length(value_at, slope_here, objective, first_slope, gain)
+        return length, trial, reached
 
     def _adapt_damping(self, length: float, is_stalled: bool) -> None:
         """Levenberg and Marquardt's rule, for directions in which no row has curvature yet."""
         if length == 1:  # one huge value makes its feature's damping too strong for the others
             self.damping = max(self.damping / 30, 1e-100 if is_stalled else _LEAST_DAMPING)
         elif length < 0.2:
-            self.damping = max(self.damping / length, _FIRST_DAMPING)
+            self.damping = max(self.damping / max(length, 1e-4), _FIRST_DAMPING)
 
     def _move_to(self, W: np.ndarray, loss: Loss, C: float) -> float:
         self._gradient = None
@@ -114,7 +120,7 @@ class Newton:
     def _model_minimum(self, W: np.ndarray, objective: float) -> tuple[np.ndarray, float]:
         rows, penalty = self.rows, self.penalty
         gradient = self.gradient()
-        damping = self.damping * max(objective, 1e-150) * rows.mean_squares
+        damping = self.damping * max(objective, 1e-150) * rows.typical_squares
         if not penalty.l1_ratio:
             hessian = self._hessian(None, W.shape, damping)
             step, gain = conjugate_gradients(hessian, penalty.face(W), gradient, self.accuracy)

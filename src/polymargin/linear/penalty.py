@@ -93,6 +93,16 @@ class Penalty:
             norms = np.abs(V) - np.abs(W)
         return float((1 - self.l1_ratio) / 2 * squares.sum() + self.l1_ratio * norms.sum())
 
+    def slope(self, W: np.ndarray, step: np.ndarray) -> float:
+        """Return the derivative at W in the direction of `step`."""
+        W, step = W[self.n_intercepts :], step[self.n_intercepts :]
+        if self.grouped:
+            norms = _norms(W)
+            slopes = np.where(norms, row_sums(W * step)[:, None] / (norms + 1e-300), _norms(step))
+        else:
+            slopes = np.where(W, np.sign(W) * step, np.abs(step))
+        return float((1 - self.l1_ratio) * np.vdot(W, step) + self.l1_ratio * slopes.sum())
+
     def conjugate(self, gradient: np.ndarray) -> float:
         """Return the maximum of gradient . W - value(W), for an `l1_ratio` below 1."""
         l2 = 1 - self.l1_ratio

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from polymargin.linear.hessian import Hessian
+from polymargin.linear.line_search import ROUNDING
 from polymargin.linear.penalty import Face, Penalty, row_sums
 
 _MAX_CONJUGATE_STEPS = 250
 _MAX_ROUNDS = 10
 _GRADIENT_STEPS = 10
 _MAX_CORRECTIONS = 6
-_ROUNDING = 1e-14
 
 
 def conjugate_gradients(
@@ -116,7 +116,7 @@ class PenalisedModel:
             step = conjugate_gradients(self.hessian, face, point.gradient, accuracy)[0]
             point, has_crossed = self._stopping_at_zero(point.V, step)
             # A gain below rounding is taken on trust: it still lowers the gradient, and so the gap.
-            doubt = 0.0 if has_crossed else _ROUNDING * self.penalty.value(point.V)
+            doubt = 0.0 if has_crossed else ROUNDING * self.penalty.value(point.V)
             best = point if point.value < best.value + doubt else best
             if not has_crossed:
                 break

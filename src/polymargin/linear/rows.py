@@ -30,10 +30,19 @@ class ChunkedRows(ABC):
         return self.total(Chunk.sizes)
 
     @cached_property
-    def mean_squares(self) -> np.ndarray:
-        """Each feature's weighted mean square, of shape (d, 1); 1 for a feature of zeros."""
+    def _squares(self) -> np.ndarray:
         moments = self.total(Chunk.second_moments) / self.sizes[2]
         return np.where(moments > 0, moments, 1.0)
+
+    @property
+    def mean_squares(self) -> np.ndarray:
+        """Each feature's weighted mean square, of shape (d, 1); 1 for a feature of zeros."""
+        return self._squares[0]
+
+    @property
+    def typical_squares(self) -> np.ndarray:
+        """The same without the far rows."""
+        return self._squares[1]
 
 
 class LocalRows(ChunkedRows):
