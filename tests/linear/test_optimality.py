@@ -1,5 +1,7 @@
 """Every method against CVXPY, which is given the losses as formulas, and against scikit-learn."""
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -112,6 +114,56 @@ def test_wide_sparse_rows(loss, penalty, fit_intercept):
 def test_features_on_scales_from_a_millionth_to_a_billion(blobs, loss, penalty):
     units = np.array([1e9, 1e3, 1, 1e-6, 1e6])
     assert_optimal(*blobs(), loss, units=units, penalty=penalty)
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+@pytest.mark.parametrize("value", [999_999, -1e9])
+@pytest.mark.parametrize("loss", LOSS_NAMES)
+def test_one_huge_value_stops_no_solver_short(blobs, loss, value, penalty):
+    X, y = blobs(120)
+    X[0, 0] = value
+    model = LinearMarginClassifier(loss, C=1, penalty=penalty).fit(X, y)
+    assert model.gap_ <= model.tol
+    # CVXPY fails on such a table, but that row can only add to the optimum of the others,
+    # and costs about what any row does once its feature is left out.
+    others = assert_optimal(X[1:], y[1:], loss, penalty=penalty)
+    without = LinearMarginClassifier(loss, C=1, penalty=penalty).fit(X[:, 1:], y)
+    assert others.objective_ * (1 - 2e-4) <= model.objective_ <= without.objective_ * (1 + 2e-4)
+    if others.loss_.value(others.margin_vectors(X[:1]), y[:1]) < 1e-9:
+        assert model.objective_ == pytest.approx(others.objective_, rel=2e-4)
+
+
+@pytest.mark.parametrize("penalty", L1_RATIOS)
+@pytest.mark.parametrize("loss", [*LOSS_NAMES, *CUSTOM])
+def test_the_gap_is_a_bound_after_any_number_of_steps(blobs, loss, penalty):
+    X, y = blobs(45, 3)
+    y[:30], X[1, 1] = 0, 3e3
+    model = LinearMarginClassifier(CUSTOM.get(loss, loss), C=2, penalty=penalty, tol=1e-7)
+    least = model.fit(X, y).objective_
+    for max_iter in (1, 3, 6, 10):
+        with warnings.catch_warnings(action="ignore"):
+            model.set_params(max_iter=max_iter).fit(X, y)
+        assert model.objective_ * (1 - model.gap_) <= least * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "elasticnet"])
+@pytest.mark.parametrize("loss", HINGES)
+def test_linear_programs_on_collinear_features_of_wild_scales(blobs, loss, penalty):
+    X, y = blobs(300, 3, 4)
+    X[y == 3] += 9
+    size = np.exp(X[:, :1] / 9)
+    X = np.c_[X, size, size**2, size**2 + 1e-3 * X[:, 1:2], 1 / size, X[:, :1] * X[:, 1:2]]
+    units = np.array([1, 1e-3, 100, 1e3, 1e5, 1e5, 1e-3, 1])
+    assert_optimal(X, y, loss, units=units, penalty=penalty, C=100, max_iter=300)
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+@pytest.mark.parametrize("loss", [*HINGES, "own_hinge"])
+def test_the_interior_point_method_alone(blobs, monkeypatch, loss, penalty):
+    monkeypatch.setattr("polymargin.linear.solver._USUAL_COOLING_STEPS", 0)
+    X, y = blobs(80, 12)
+    model = assert_optimal(X, y, loss, 1 + np.arange(80) % 3, penalty=penalty, C=0.05, max_iter=40)
+    assert (np.mean(model.coef_ == 0) > 0.3) == (penalty == "l1")
 
 
 def test_dual_ascent_hands_badly_scaled_features_to_newton(blobs):

@@ -1,5 +1,6 @@
 """Linear machines for every loss."""
 
+import sys
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -17,6 +18,7 @@ from polymargin.losses import Loss
 from polymargin.runtime.blas import serial_blas
 
 _USUAL_L1_RATIO = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5, "group": 1.0}
+_SELECTORS = "sklearn.feature_selection."
 _RIDGE_RANGE = 1e-4, 1e4
 _SPARSE_SPAN = 1e3  # from the C at which the first feature enters
 
@@ -42,7 +44,18 @@ class LinearBase(ConvexClassifier):
         With two classes there is one row, for the second class's lead, as in scikit-learn.
         """
         self._require_fitted()
-        return np.atleast_2d(self._decisions(self.model_.coefficients).T)
+        coef = np.atleast_2d(self._decisions(self.model_.coefficients).T)
+        # scikit-learn's selectors read `coef_` as one importance for each column, with no hook.
+        is_selecting = sys._getframe(1).f_globals.get("__name__", "").startswith(_SELECTORS)
+        return (
+            self._by_column(coef) if is_selecting and coef.shape[1] != self.n_features_in_ else coef
+        )
+
+    def _by_column(self, coef: np.ndarray) -> np.ndarray:
+        """Return the size of each column's penalised coefficients, averaged over any levels."""
+        design, squares = self.model_.design, (coef * getattr(self, "scales_", 1)) ** 2
+        squares /= np.repeat(design.n_levels + 1, design.n_levels + 1)
+        return np.sqrt(np.add.reduceat(squares, design.starts[self.schema_.starts[:-1]], axis=1))
 
     @property
     def intercept_(self) -> np.ndarray:

@@ -182,7 +182,7 @@ class LinearMarginClassifierCV(LinearBase):
                 Split(*(np.flatnonzero(np.isin(data.rows, given[side])) for side in sides))
                 for sides in check_cv(self.cv).split(X, y, groups)
             ]
-        splits = [split for split in splits if all(map(len, split))]
+        splits = [split for split in splits if all(map(len, split)) and np.ptp(data.y[split.train])]
         if not splits:
             raise ValueError("cv leaves no rows to hold out; some class needs two rows or more.")
         return splits

@@ -59,7 +59,7 @@ class Chunk:
     def second_moments(self) -> np.ndarray:
         """Return each feature's weighted sum of squares with and without far rows, as (2, d, 1).
 
-        A *far* row has a value that dwarfs its feature's others. Even a tiny curvature counts there.
+        A *far* row has a value that dwarfs its feature's others. Any curvature counts there.
         """
         squares = squared(self.X)
         sums = self.weights @ squares
@@ -97,13 +97,17 @@ class Chunk:
         if curvatures.size > _FEW_SCORES:
             means = np.ones(len(curvatures)) @ curvatures / len(curvatures)
             least = np.where(self._is_far, 0, _NEGLIGIBLE * means.min())
-            kept, boosts = _thinned(row_sums(curvatures) + self._is_far * means.sum(), thinning * means.sum())
+            kept, boosts = _thinned(
+                row_sums(curvatures) + self._is_far * means.sum(), thinning * means.sum()
+            )
             # A copy must save more than it costs, and a sparse one has to be transposed too.
             if len(kept) < (0.7 if isinstance(X, np.ndarray) else 0.3) * len(self.y):
                 diagonal, left, right = (factor[kept] for factor in factors)
                 X, curvatures, least = X[kept], boosts * curvatures[kept], least[kept]
                 factors = boosts * diagonal, boosts * left, right
-        counts = (curvatures > least[:, None]).astype(np.float32) @ np.ones(curvatures.shape[1], "f4")
+        counts = (curvatures > least[:, None]).astype(np.float32) @ np.ones(
+            curvatures.shape[1], "f4"
+        )
         self._focused = X if features is None else _features_of(X, features)
         self._focused_transpose = (
             self.transpose if self._focused is self.X else transposed(self._focused)
@@ -141,13 +145,24 @@ class Chunk:
 
     def pair_blocks(self, coupled: bool) -> np.ndarray:
         """Return the Hessian's (d, d) blocks: those above the diagonal if `coupled`, else on it."""
-        n_classes, n_features = self.scores.shape[1], self._focused.shape[1]
-        n_blocks = n_classes * (n_classes - 1) // 2 if coupled else n_classes
-        blocks = np.zeros((n_blocks, n_features, n_features))
-        _, left, right = self._factors
         X = np.ascontiguousarray(dense(self._focused), np.float64)
-        _fill_blocks(X, self._curvatures, left, right, self._least, coupled, blocks)
-        return blocks
+        return weighted_blocks(X, self._curvatures, *self._factors[1:], self._least, coupled)
+
+
+def weighted_blocks(
+    X: np.ndarray,
+    curvatures: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    least: np.ndarray,
+    coupled: bool,
+) -> np.ndarray:
+    """Return `Chunk.pair_blocks` for these rows' Hessians, without their entries below `least`."""
+    n_classes, n_features = left.shape[1], X.shape[1]
+    n_blocks = n_classes * (n_classes - 1) // 2 if coupled else n_classes
+    blocks = np.zeros((n_blocks, n_features, n_features))
+    _fill_blocks(X, curvatures, left, right, least, coupled, blocks)
+    return blocks
 
 
 @kernel

@@ -65,7 +65,7 @@ def continuation_steps(
             newton.accuracy /= min(count, _PATIENCE) ** 2  # the slower it goes, the more care
             is_first = is_warm and count == 1
             # Measuring costs half a step, so it waits until it can decide something.
-            if is_first or not max_steps or gain <= _SETTLED * max(slack, tol * iterate.objective):
+            if is_first or max_steps <= 0 or gain <= _SETTLED * max(slack, tol * iterate.objective):
                 slack, residual = bracket.measure(W)
             else:
                 residual = np.inf

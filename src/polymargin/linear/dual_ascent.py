@@ -26,6 +26,7 @@ _PRODUCTS_PER_CALL = 2**28  # keeps each call of the kernel short
 _MAX_PASSES = 200
 # Between two measures of the gap. Slow problems get longer rounds, on the few rows that matter.
 _FIRST_VISITS, _MORE_VISITS, _MOST_VISITS = 1.0, 1.1, 20.0  # for each training row
+_SINGLE_PRECISION = 1e-6  # of a score
 _INTERCEPT_SHARE = 0.1  # of the mean squared norm: the square of its constant feature
 
 
@@ -41,13 +42,16 @@ def ascent_steps(
     """Yield after each few passes, with an estimate of the gap. `duals` is updated in place."""
     matrix, box, weights = as_row_matrix(rows.X), loss.dual_box(W.shape[1]), C * rows.weights
     first = penalty.n_intercepts
-    # Visits are bound by memory, so they work on a padded copy in single precision. Its drift
-    # enters the gap only as a square.
-    working = simd.aligned_zeros((len(W), simd.padded(W.shape[1])))
-    unpadded = working[:, : W.shape[1]]
-    if duals.any():
-        unpadded -= rows.X.T @ (weights[:, None] * duals).astype(rows.X.dtype)
-    unpadded[:first] = W[:first]
+
+    def padded_W(dtype: type) -> tuple[np.ndarray, np.ndarray]:
+        padded = simd.aligned_zeros((len(W), simd.padded(W.shape[1])), dtype)
+        if duals.any():
+            padded[:, : W.shape[1]] -= rows.X.T @ (weights[:, None] * duals).astype(rows.X.dtype)
+        padded[:first, : W.shape[1]] = W[:first]
+        return padded, padded[:, : W.shape[1]]
+
+    # Visits are bound by memory, so they work in single precision for as long as that will do.
+    working, unpadded = padded_W(np.float32)
     norms = (row_norms(rows.X, squared=True).astype(np.float64) - first).clip(0)
     intercept_rate = first * (_INTERCEPT_SHARE * norms.mean() or 1.0)
     steps = 1 / np.maximum(weights * (norms + intercept_rate), 1e-8)
@@ -89,6 +93,8 @@ def ascent_steps(
         if first:  # the duals' imbalance costs the intercept's error, taken to be under a margin
             gap += loss.margin * np.abs(imbalance - imbalance.mean()).sum()
         yield Iterate(W, objective + penalty.value(W), gap, bound)
+        if working.dtype != rows.X.dtype and gap < _SINGLE_PRECISION * loss.margin * weights.sum():
+            working, unpadded = padded_W(np.float64)
 
 
 @kernel

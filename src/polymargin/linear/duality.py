@@ -15,6 +15,7 @@ from polymargin.linear.penalty import Penalty, centred
 from polymargin.linear.products import times
 from polymargin.linear.rows import ChunkedRows
 from polymargin.losses import Coherence, Loss
+from polymargin.losses.expansion import DualBox
 
 # Sums over the rows cancel only so far. The bound is exact for features within this share of ours.
 _ROUNDING = 1e-10
@@ -45,6 +46,16 @@ def dual_bound(rows: ChunkedRows, loss: Loss, penalty: Penalty, C: float) -> flo
         t = height / max(2 * conjugate, height)
         bound = max(bound, t * height - t * t * conjugate)
     return float(bound) if bound > 0 else 0.0
+
+
+def is_simplex(box: DualBox) -> bool:
+    """Tell whether a row's loss is one maximum over its classes, and not a sum of terms."""
+    return bool(np.isinf(box.upper).any())
+
+
+def term_widths(box: DualBox) -> np.ndarray:
+    """Return the end, other than zero, of the range of each term's dual; 0 where there is none."""
+    return np.where(np.isinf(box.upper - box.lower), 0, box.upper + box.lower)
 
 
 def _class_flows(chunk: Chunk) -> np.ndarray:
@@ -90,11 +101,10 @@ def _tangents(chunk: Chunk, loss: Loss, C: float, factors: np.ndarray | None) ->
         if loss.shift_invariant:
             duals[own] = 0
             duals[own] = -np.einsum("ij->i", duals)
-    # Each finite side of the box belongs to one term, whose dual has the sign of that side.
-    widths = np.where(np.isinf(box.upper - box.lower), 0, box.upper + box.lower)
+    widths = term_widths(box)
     height = np.vdot(duals, box.margins[y])
     if isinstance(loss.surrogate, Coherence):  # its conjugate is the hinge's, less an entropy
-        if np.isinf(box.upper).any():
+        if is_simplex(box):
             shares = duals / weights[:, None]
             shares[own] += 1
             entropies = _entropies(shares)

@@ -72,15 +72,8 @@ class FullHessian(Hessian):
     def __init__(
         self, rows: ChunkedRows, shape: tuple[int, int], coupled: bool, damping: np.ndarray
     ) -> None:
-        n_features, n_classes = shape
-        blocks, each = rows.total(Chunk.pair_blocks, coupled), np.arange(n_classes)
-        matrix = np.zeros((n_classes, n_features, n_classes, n_features))
-        if coupled:  # a common shift changes nothing, so each row of blocks sums to zero
-            first, second = np.triu_indices(n_classes, 1)
-            matrix[first, :, second] = matrix[second, :, first] = -blocks
-            blocks = -matrix.sum(axis=0).transpose(1, 0, 2)
-        matrix[each, :, each] = blocks
-        self.matrix = matrix.reshape(n_features * n_classes, -1)
+        n_classes = shape[1]
+        self.matrix = assembled(rows.total(Chunk.pair_blocks, coupled), n_classes, coupled)
         np.einsum("ii->i", self.matrix)[:] += np.tile(damping[:, 0], n_classes)
         self.diagonal = self.matrix.diagonal().reshape(n_classes, -1).T
 
@@ -96,7 +89,7 @@ class FullHessian(Hessian):
         springs = _TIE_STIFFNESS * face.tied * diagonal.max(axis=1)
         np.einsum("jfkf->jkf", matrix.reshape(2 * (n_classes, n_features)))[:] += springs
         free = slice(None) if face.free is None else np.flatnonzero(face.free.T)
-        factor = _cholesky(matrix[free][:, free])
+        factor = cholesky(matrix[free][:, free])
 
         def solve(R: np.ndarray) -> np.ndarray:
             R, flat = face.project(R), np.zeros(R.size)
@@ -163,7 +156,19 @@ class ImplicitHessian(Hessian):
         return solve
 
 
-def _cholesky(matrix: np.ndarray) -> np.ndarray:
+def assembled(blocks: np.ndarray, n_classes: int, coupled: bool) -> np.ndarray:
+    """Return the matrix that `Chunk.pair_blocks` are part of, by class and then by feature."""
+    n_features, each = blocks.shape[1], np.arange(n_classes)
+    matrix = np.zeros((n_classes, n_features, n_classes, n_features))
+    if coupled:  # a common shift changes nothing, so each row of blocks sums to zero
+        first, second = np.nonzero(each[:, None] < each)
+        matrix[first, :, second] = matrix[second, :, first] = -blocks
+        blocks = -matrix.sum(axis=0).transpose(1, 0, 2)
+    matrix[each, :, each] = blocks
+    return matrix.reshape(n_features * n_classes, -1)
+
+
+def cholesky(matrix: np.ndarray) -> np.ndarray:
     """Return the lower factor, after raising the diagonal if rounding has made that necessary."""
     for jitter in 10.0 ** np.arange(-14, 2, 2):
         factor, failed = lapack.dpotrf(matrix.T, lower=True)
@@ -176,5 +181,5 @@ def _cholesky(matrix: np.ndarray) -> np.ndarray:
 def _inverse(matrix: np.ndarray) -> np.ndarray:
     if not matrix.size:
         return matrix
-    root = lapack.dtrtri(_cholesky(matrix), lower=True, overwrite_c=True)[0]
+    root = lapack.dtrtri(cholesky(matrix), lower=True, overwrite_c=True)[0]
     return root.T @ root

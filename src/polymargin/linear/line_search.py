@@ -33,7 +33,7 @@ def step_length(
 
     def is_lower(length: float, value: float) -> bool:
         # The gradient can still fall when rounding hides the objective's fall.
-        return value <= (1 + ROUNDING) * first_value - _SUFFICIENT * length * gain
+        return value <= (1 + 1e3 * ROUNDING) * first_value - _SUFFICIENT * length * gain
 
     if is_lower(1.0, value := value_at(1.0)):
         return 1.0, value

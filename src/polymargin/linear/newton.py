@@ -10,7 +10,7 @@ import numpy as np
 from polymargin.linear import coordinates
 from polymargin.linear.chunk import Chunk
 from polymargin.linear.duality import dual_bound
-from polymargin.linear.hessian import Hessian, hessian_of
+from polymargin.linear.hessian import FullHessian, Hessian, hessian_of
 from polymargin.linear.line_search import ROUNDING, step_length
 from polymargin.linear.penalty import Penalty, centred
 from polymargin.linear.quadratic import PenalisedModel, conjugate_gradients
@@ -23,6 +23,7 @@ _MAX_BLIND_STEPS = 3  # steps whose gain is lost in rounding
 _ROUGH, _FINE, _CAREFUL = 0.5, 0.1, 0.01  # the share of its gain that a step may forgo
 _STALLED = 1e-4  # a gain, as a share of the objective
 _USUAL_PRODUCTS = 15
+_FEW = 300
 
 
 class Iterate(NamedTuple):
@@ -142,8 +143,13 @@ class Newton:
         working[0] = True
         features = np.flatnonzero(working)
         hessian = self._hessian(features, (len(features), W.shape[1]), damping[features])
+        is_exact = (
+            isinstance(hessian, FullHessian)
+            and not penalty.grouped
+            and hessian.diagonal.size <= _FEW
+        )
         slopes = centred(gradient[features]) if penalty.constrained else gradient[features]
-        model = PenalisedModel(W[features], slopes, hessian, penalty)
+        model = PenalisedModel(W[features], slopes, hessian, penalty, is_exact)
         V = np.zeros_like(W)
         V[features], gain = model.minimise(start[features], self.accuracy)
         self.expected_products = max(hessian.n_products, _USUAL_PRODUCTS)

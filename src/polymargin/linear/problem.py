@@ -12,7 +12,7 @@ from polymargin.linear.chunk import Chunk
 from polymargin.linear.classes import SolvedClasses
 from polymargin.linear.model import LinearModel
 from polymargin.linear.penalty import Penalty
-from polymargin.linear.preparation.relevance import Relevance
+from polymargin.linear.preparation.relevance import CLEAR_SIGNAL, Relevance
 from polymargin.linear.preparation.standardizing import Layout, Regressors, Standardize
 from polymargin.linear.preparation.sums import Ask, Part
 from polymargin.linear.rows import ChunkedRows, LocalRows
@@ -20,7 +20,6 @@ from polymargin.linear.solver import Solver
 from polymargin.losses import Loss, get_loss
 
 _VARIANCE_PER_CLASS = 4.0
-_CLEAR_SIGNAL = 10.0
 _LEAST_PRIOR_VARIANCE = 1e-6
 _SCREENING_TOL, _SCREENING_STEPS = 1e-2, 10
 
@@ -104,7 +103,7 @@ class LinearProblem:
             return factors
         statistics = relevance.of_means()
         signals = np.maximum(relevance.signals(statistics), relevance.shared_signal(statistics))
-        if signals.min() >= _CLEAR_SIGNAL:
+        if signals.min() >= CLEAR_SIGNAL:
             return factors
         logit = get_loss("logit")
         ridge = self.penalty(logit, 0.0, grouped=False)
@@ -121,6 +120,6 @@ class LinearProblem:
             signals, relevance.signals(wald) * ~self.design.is_indicator[relevance.judged]
         )
         variances = signals * (1 + signals) / relevance.feature_means(spread.mean(axis=1))
-        variances /= np.maximum(1 - signals / _CLEAR_SIGNAL, 1e-100)
+        variances /= np.maximum(1 - signals / CLEAR_SIGNAL, 1e-100)
         factors[relevance.judged] = np.clip(variances, _LEAST_PRIOR_VARIANCE, 1) ** -0.5
         return factors

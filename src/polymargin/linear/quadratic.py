@@ -14,6 +14,7 @@ _MAX_CONJUGATE_STEPS = 250
 _MAX_ROUNDS = 10
 _GRADIENT_STEPS = 10
 _MAX_CORRECTIONS = 6
+_EXACT = 1e-4  # the accuracy of an active-set step
 
 
 def conjugate_gradients(
@@ -62,6 +63,7 @@ class PenalisedModel:
     gradient: np.ndarray
     hessian: Hessian
     penalty: Penalty
+    is_exact: bool = False  # whether to spend a factorisation on each coefficient that reaches zero
     caution: float = 1e-2  # see `Penalty.face`; it rises when a Newton step fails
     stiffness: float = 1.0  # by how much H has been seen to exceed its diagonal
 
@@ -108,6 +110,8 @@ class PenalisedModel:
 
     def _newton_step(self, start: _Point, accuracy: float) -> _Point:
         """Solve on the face, hold at zero whatever crossed it, and solve again."""
+        if self.is_exact:
+            return self._active_set_steps(start)
         best = point = start
         for _ in range(_MAX_CORRECTIONS):
             face = self.penalty.face(point.V, self.caution)
@@ -122,6 +126,26 @@ class PenalisedModel:
                 break
         self.caution = min(10 * self.caution, 1) if best is start else max(self.caution / 10, 1e-5)
         return best
+
+    def _active_set_steps(self, point: _Point) -> _Point:
+        """Follow Newton's step to the first zero, and again from there (Osborne's homotopy).
+
+        Nearly collinear features cannot mislead it, as it never leaves the face.
+        """
+        while (face := self.penalty.face(point.V)).free is not None and face.free.any():
+            step = conjugate_gradients(self.hessian, face, point.gradient, _EXACT)[0]
+            is_closing = point.V * step < 0
+            is_closing[: self.penalty.n_intercepts] = False
+            lengths = np.divide(-point.V, step, np.full_like(step, np.inf), where=is_closing)
+            length = min(lengths.min(), 1.0)
+            V = np.where(lengths <= length, 0, point.V + length * step)
+            point = self._at(V)
+            if length == 1:
+                break
+        if not self.penalty.is_separable:
+            return point
+        shifted = self._at(self.penalty.best_shifted(point.V))  # which damping may resist
+        return shifted if shifted.value < point.value else point
 
     def _stopping_at_zero(self, V: np.ndarray, step: np.ndarray) -> tuple[_Point, bool]:
         stopped = self.penalty.stopped_at_zero(V, V + step)

@@ -9,6 +9,7 @@ import numpy as np
 
 from polymargin.linear.continuation import HOTTEST, continuation_steps
 from polymargin.linear.dual_ascent import ascent_steps
+from polymargin.linear.interior_point import interior_point_steps
 from polymargin.linear.newton import Iterate, Newton
 from polymargin.linear.penalty import Penalty, centred
 from polymargin.linear.rows import ChunkedRows, LocalRows
@@ -17,6 +18,8 @@ from polymargin.losses import Coherence, Loss
 
 _FEW_COEFFICIENTS = 1000  # up to here, Newton's method beats dual ascent
 _ROUNDS_TO_HALVE = 20
+_USUAL_COOLING_STEPS = 50  # a problem that takes more is nearly a linear program
+_SAME = 1e-9  # the share by which objectives may differ through rounding
 _WIDE = 1000  # features; with fewer, rows overlap too much for stochastic passes
 _TALL, _STRIDE = 24, 8  # with so many rows per coefficient, the first steps use only a sample
 
@@ -50,16 +53,20 @@ class Solver:
 
     def solve(self, C: float, W: np.ndarray) -> Solution:
         """Start from W, and stop when the relative duality gap is at most `tol`."""
-        bound, is_bounded = 0.0, False
+        bound, best = 0.0, None
         for n_iter, iterate in enumerate(islice(self._steps(C, W), self.max_iter), 1):
+            # A method that takes over from another starts afresh.
+            if best is None or iterate.objective <= (1 + _SAME) * best.objective:
+                best = iterate
             if is_bounded := iterate.estimate <= self.tol * iterate.objective:
                 bound = max(bound, iterate.bound())
-            solution = _solution(iterate, bound, n_iter)
+            solution = _solution(best, bound, n_iter)
             if self.report:
-                self.report(solution if is_bounded else _solution(iterate, iterate.bound(), n_iter))
+                self.report(solution if is_bounded else _solution(best, iterate.bound(), n_iter))
             if is_bounded and solution.gap <= self.tol:
                 break
-        return solution if is_bounded else _solution(iterate, max(bound, iterate.bound()), n_iter)
+        assert best is not None
+        return solution if is_bounded else _solution(best, max(bound, iterate.bound()), n_iter)
 
     def approximate(self, C: float, W: np.ndarray) -> np.ndarray:
         """Return a solution that seems to be within `tol`, and spare the proof."""
@@ -96,7 +103,12 @@ class Solver:
                 W = iterate.W
         # At low temperatures few rows have curvature, which makes whole Hessians cheaper still.
         newton = Newton(rows, self.penalty, sweeps_from=_FEW_COEFFICIENTS)
-        yield from continuation_steps(newton, loss, C, W, self.tol, self.max_iter - len(gaps))
+        cooling = continuation_steps(newton, loss, C, W, self.tol, self.max_iter - len(gaps))
+        is_polyhedral = not (loss.is_smooth or self.penalty.grouped)
+        if is_polyhedral and W.size <= _FEW_COEFFICIENTS and isinstance(rows, LocalRows):
+            yield from islice(cooling, _USUAL_COOLING_STEPS)
+            yield from interior_point_steps(rows, loss, self.penalty, C)
+        yield from cooling
 
     def _rough_start(self, C: float, W: np.ndarray) -> np.ndarray:
         """Replace a cold start on wide or tall data by a rough solution."""

@@ -10,6 +10,7 @@ from scipy.special import chdtri
 from polymargin.linear.preparation.standardizing import Regressors
 from polymargin.linear.preparation.sums import Part, total
 
+CLEAR_SIGNAL = 10.0
 _THRESHOLD = 2.0  # standard deviations of the statistic of noise
 
 
@@ -46,11 +47,12 @@ class Relevance:
         return np.maximum(excess, 0)[self._feature_of]
 
     def shared_signal(self, statistics: np.ndarray) -> np.ndarray:
-        """Return the signal that even the weaker features show as a group, spread over levels."""
+        """Return the signal that even the weaker features show as a group; little for levels."""
         sums, freedom = self._by_feature(statistics)
         ratios = np.sort(sums / chdtri(freedom, 0.75))
         shared = max(float(ratios[(len(ratios) - 1) // 4]) - 2, 0)
-        return shared / np.bincount(self._feature_of)[self._feature_of]
+        n_levels = np.bincount(self._feature_of)[self._feature_of]
+        return min(shared, CLEAR_SIGNAL) / np.maximum(n_levels - 1, 1) ** 2
 
     def feature_means(self, values: np.ndarray) -> np.ndarray:
         """Replace each judged regressor's value by the mean over its feature."""
