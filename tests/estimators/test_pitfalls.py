@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_classification
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
 
 from polymargin.losses import Coherence, Pairwise
 
@@ -204,3 +205,20 @@ def test_weights_that_overflow_together_are_refused(make):
 def test_a_loss_with_the_costs_of_other_classes_is_refused(make):
     with pytest.raises(ValueError, match=r"must have shape \(3, 3\)"):
         make(loss=Pairwise(Coherence(), costs=1 - np.eye(2))).fit(X, Y)
+
+
+def test_a_class_of_weight_zero_keeps_its_column_in_a_soft_vote(make):
+    weights = (Y != 0).astype(float)
+    vote = VotingClassifier([("first", make()), ("second", make())], voting="soft")
+    vote.fit(X, Y, sample_weight=weights)
+    assert vote.score(X[50:], Y[50:]) > 0.9
+    assert vote.predict_proba(X).shape == (150, 3)
+    assert vote.predict_proba(X[50:])[:, 0].mean() < 0.02
+
+
+@pytest.mark.parametrize("first_row", [0, 50])
+def test_bagging_copes_with_a_rare_class(make, first_row):
+    rows = slice(first_row, 101)
+    bag = BaggingClassifier(make(), n_estimators=4, random_state=2).fit(X[rows], Y[rows])
+    assert any(100 - first_row not in drawn for drawn in bag.estimators_samples_)
+    assert bag.score(X[rows], Y[rows]) > 0.98

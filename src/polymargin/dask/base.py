@@ -84,16 +84,9 @@ class DaskClassifier(MarginClassifier):
         rows = Partitions.read(
             team, X.frame if isinstance(X, Read) else X, y, sample_weight, **units
         )
-        if not rows.totals.any():
-            raise ValueError("sample_weight is zero for every row.")
-        rows.factors = targets.class_factors(self.class_weight, rows.labels, rows.totals)
-        if not np.isfinite(rows.totals.sum()):
-            raise ValueError("The weights of the rows and classes overflow; scale them down.")
-        weighed = rows.labels[rows.totals > 0]
+        rows.factors = targets.training_factors(self.class_weight, rows.labels, rows.totals)
         if resume:
-            return self._resumed_task(weighed), rows
-        if len(weighed) < 2:  # with none, there would be no partition to learn the columns from
-            raise ValueError("y must have two or more classes of positive weight.")
+            return self._resumed_task(rows.labels[rows.totals > 0]), rows
         if isinstance(X, Read):
             return self._make_task(X.schema, True, rows.labels), rows
         schema, has_names = rows.learn_schema(*self._chosen_kinds)

@@ -190,6 +190,8 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
         return get_loss(self.loss, self.temperature, self.margin)
 
     def _make_task(self, schema: Schema, has_names: bool, classes: np.ndarray) -> Task:
+        if len(classes) < 2:
+            raise ValueError("y has only one class; two or more are needed.")
         loss, costs = self._make_loss(), targets.as_costs(self.cost_matrix, len(classes))
         if costs is not None and not loss.is_smooth:
             loss = replace(loss, costs=costs)
@@ -208,40 +210,29 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
     ) -> TrainingSet:
         """Check the parameters and the data. To `resume` is to keep the columns and classes."""
         self._validate_params()
-        table = self._matched(X) if resume or isinstance(X, Encoded) else as_rows(X)
-        labels = targets.as_labels(y, table.shape[0])
-        weights = targets.as_weights(sample_weight, len(labels))
+        rows = self._matched(X) if resume or isinstance(X, Encoded) else as_rows(X)
+        labels = targets.as_labels(y, rows.shape[0])
+        given = targets.as_weights(sample_weight, len(labels))
         classes = targets.distinct_labels(labels)
         codes = targets.encode_labels(labels, classes)
-        totals = np.bincount(codes, weights)
-        if not totals.any():
-            raise ValueError("sample_weight is zero for every row.")
-        given, weights = (
-            weights,
-            weights * targets.class_factors(self.class_weight, classes, totals)[codes],
-        )
-        if not np.isfinite(weights.sum()):
-            raise ValueError("The weights of the rows and classes overflow; scale them down.")
+        factors = targets.training_factors(self.class_weight, classes, np.bincount(codes, given))
+        weights = given * factors[codes]
         kept = np.flatnonzero(weights)
-        extras = *targets.as_units(groups, time, len(labels), kept), given[kept]
-        if not weights.all():  # these rows leave no trace but a column for their class
-            table, codes, weights = table[kept], codes[kept], weights[kept]
+        units = targets.as_units(groups, time, len(labels), kept)
+        if len(kept) < len(weights):  # the others leave no trace but a column for their class
+            rows, codes, weights, given = rows[kept], codes[kept], weights[kept], given[kept]
         if resume:
-            task = self._resumed_task(classes[np.bincount(codes, minlength=len(classes)) > 0])
-            known = targets.encode_labels(classes, self.classes_)
-            return TrainingSet(
-                task, task.schema.encode(table), known[codes], weights, kept, *extras
-            )
-        if not len(codes) or codes.min() == codes.max():
-            raise ValueError("y has only one class of positive weight; two or more are needed.")
-        if isinstance(table, Encoded):
-            schema, has_names = table.schema, table.schema.names is not None
+            task = self._resumed_task(classes[np.unique(codes)])
+            codes = targets.encode_labels(classes, self.classes_)[codes]
+        elif isinstance(rows, Encoded):
+            task = self._make_task(rows.schema, rows.schema.names is not None, classes)
         else:
-            schema, has_names = Schema.learn(table, *self._chosen_kinds), has_string_names(table)
-        task = self._make_task(schema, has_names, classes)
-        matrix = schema.encode(table, self._threads)
-        task = replace(task, profile=ColumnProfile.of(schema, matrix))
-        return TrainingSet(task, matrix, codes, weights, kept, *extras)
+            schema = Schema.learn(rows, *self._chosen_kinds)
+            task = self._make_task(schema, has_string_names(rows), classes)
+        matrix = task.schema.encode(rows, self._threads)
+        if not resume:
+            task = replace(task, profile=ColumnProfile.of(task.schema, matrix))
+        return TrainingSet(task, matrix, codes, weights, kept, *units, given)
 
     def _resumed_task(self, classes: np.ndarray) -> Task:
         if added := classes[targets.encode_labels(classes, self.classes_) < 0].tolist():

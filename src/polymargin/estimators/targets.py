@@ -136,6 +136,18 @@ def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
     return factors
 
 
+def training_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Return the `class_factors`, if they leave some weight to train on."""
+    if not totals.any():
+        raise ValueError("sample_weight is zero for every row.")
+    factors = class_factors(class_weight, classes, totals)
+    if not np.isfinite(totals @ factors):
+        raise ValueError("The weights of the rows and classes overflow; scale them down.")
+    if not totals @ factors:
+        raise ValueError("class_weight is zero for every row.")
+    return factors
+
+
 def as_costs(cost_matrix: Any, n_classes: int) -> np.ndarray | None:
     """Return `cost_matrix[true, predicted]` as a checked array."""
     if cost_matrix is None:
