@@ -84,6 +84,9 @@ def test_a_model_of_the_first_format_says_what_it_lacks(run):
 def test_files_like_the_training_one_get_no_note(predict):
     for seed, n_rows in enumerate([1, 1, 2, 3, 5, 10, 30, 100, 20_000], 1):
         assert not predict(orders(n_rows, seed)).err
+    assert not predict(
+        pl.concat([orders(2000, 1), orders(1, 2).with_columns(shop=pl.lit("x"))])
+    ).err
 
 
 def test_moved_columns_are_noted_with_their_share_of_the_whole_file(predict):
@@ -116,3 +119,40 @@ def test_audit_names_the_rows_whose_labels_were_changed(run, penguins):
     assert len(result.table) <= 5
     assert len(run("audit penguins.csv --target species").table) <= 1
     assert len(run("audit penguins.csv --target species --learner linear --top 7").table) == 7
+
+
+def test_explain_gives_cells_dates_and_words_as_people_write_them(run):
+    rng = np.random.default_rng(0)
+    days = np.datetime64("2021-03-01") + rng.integers(300, size=900)
+    topic, size = rng.choice(["refund", "hello", "thanks"], 900), rng.integers(100, size=900)
+    chatter = rng.choice(["please", "my", "order", "today", "the", "shop", "again"], (900, 5))
+    reasons = [topic == "refund", ~np.is_busday(days), size > 60]
+    rows = pl.DataFrame(
+        {
+            "message": [" ".join([*words, key]) for words, key in zip(chatter, topic, strict=True)],
+            "sent": days,
+            "size": size,
+            "label": np.select(reasons, ["billing", "weekend", "large"], "other"),
+        }
+    )
+    rows.write_csv("tickets.csv")
+    run("train tickets.csv --target label --text message --no-holdout -o tickets")
+    table = run("explain tickets tickets.csv --top 2 --keep sent --keep size").table
+    assert (table["prediction"] == run("predict tickets tickets.csv").table["prediction"]).all()
+    assert (table["effect_1"] >= table["effect_2"]).all()
+    expected = {
+        "billing": pl.lit("message: refund"),
+        "weekend": pl.col("sent").str.to_date().dt.strftime("sent = %A %Y-%m-%d"),
+        "large": pl.format("size = {}", "size"),
+    }
+    for label, start in expected.items():
+        alike = table.filter(prediction=label).select(pl.col("reason_1").str.starts_with(start))
+        assert alike.to_series().mean() > 0.9, label
+
+
+def test_explain_takes_an_empty_file_and_models_without_names(run, penguins):
+    penguins.clear().write_csv("empty.csv")
+    assert run("explain model empty.csv --top 1").out == "prediction,reason_1,effect_1\n"
+    Path("rows.svm").write_text("1 1:2\n2 2:3\n" * 20)
+    run("train rows.svm --learner linear -o sparse")
+    assert run("explain sparse rows.svm").table["reason_1"].str.starts_with("index ").all()

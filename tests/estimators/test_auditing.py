@@ -49,6 +49,20 @@ def test_rare_classes_that_the_columns_hardly_reveal_are_not_listed():
         assert len(audit(X, (strength * X + [5, 2, 1, 0] + noise).argmax(axis=1)).rows) <= 15
 
 
+def test_a_small_noisy_table_gets_a_short_list():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(3, size=150)
+        assert len(audit(rng.normal(size=(150, 3)) + 1.5 * np.eye(3)[y], y).rows) <= 4
+
+
+def test_many_wrong_labels_are_found_too():
+    X, y, truth = flipped_clusters()
+    y[:300] = np.random.default_rng(1).permutation(y[:300])
+    is_listed = np.isin(np.arange(1000), audit(X, y).rows)
+    assert np.mean(is_listed == (y != truth)) > 0.95
+
+
 def test_slips_that_always_go_the_same_way_are_found():
     X, y, truth = flipped_clusters()
     y[:30] = NAMES[np.searchsorted(NAMES, truth[:30]) - 1]

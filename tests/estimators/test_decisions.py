@@ -42,6 +42,17 @@ def test_promises_hold_for_any_objective(options):
     assert_array_equal(model.predict_top(X, 2)[:, 0], model.predict(X))
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"loss": "crammer_singer"}, {"class_weight": {3: 20}}], ids=str
+)
+def test_a_default_boosted_fit_estimates_its_coverage(options):
+    model = pm.MarginBoostClassifier(**options).fit(X[:4000], Y[:4000])
+    sets = model.predict_set(X[TEST], 0.9)
+    assert sets[np.arange(len(sets)), Y[TEST]].mean() == pytest.approx(0.9, abs=0.04)
+    assert model.held_out_.weights == pytest.approx(1)
+    assert not model.held_out_.is_exact
+
+
 def test_top_labels_are_in_order_of_probability_or_expected_cost():
     plain, costly = (
         pm.LinearMarginClassifier(cost_matrix=costs).fit(X[TRAIN], NAMES[Y[TRAIN]])

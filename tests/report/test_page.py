@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.metrics import confusion_matrix, top_k_accuracy_score
 
 from polymargin import (
+    AutoMarginClassifier,
     GentleBoostClassifier,
     KernelMarginClassifier,
     LinearMarginClassifier,
@@ -78,6 +79,14 @@ def test_a_file_of_unknown_labels_still_has_a_report(tmp_path):
     estimator = MarginBoostClassifier(n_estimators=5).fit(data.X, np.arange(len(data)) % 2)
     with pytest.warns(UserWarning, match="did not occur in training"):
         assert "100.00%" in page_of(estimator, data, tmp_path)
+
+
+def test_a_blend_shows_its_members(tmp_path):
+    data = dataset()
+    estimator = AutoMarginClassifier().fit(data.X, data.labels)
+    section = page_of(estimator, data, tmp_path).partition("Members of the blend")[2]
+    for member in [*estimator.members_, estimator.out_of_fold_]:
+        assert f"{member['name']}<td>{member['weight']:.1%}" in section
 
 
 def evaluation(y, predicted, probabilities=None):

@@ -144,6 +144,26 @@ def predict(
     prediction.predict(model, data, options, keep or [], ignore or [], wanted, output, verbatim)
 
 
+@app.command(epilog=_example("explain penguins.polymargin new.csv --keep id"))
+@with_groups(options=read_options)
+def explain(
+    model: Model,
+    data: Data,
+    top: Annotated[int, Option(min=1, metavar="K", help="The most reasons for a row.")] = 3,
+    output: Output = None,
+    keep: Keep = None,
+    ignore: Ignore = None,
+    verbatim: Verbatim = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Write each row's predicted class and the leading reasons for it, as CSV."""
+    check_output(output, model, data)
+    from polymargin.cli import explanation
+
+    explanation.explain(model, data, options, keep or [], ignore or [], top, output, verbatim)
+
+
 @app.command(epilog=_example("audit penguins.csv --target species --keep island"))
 @with_groups(roles=column_roles, options=read_options)
 def audit(

@@ -18,6 +18,7 @@ from polymargin.tables.table import Table
 
 _FALSE_ALARMS = 0.001  # the share of files like the training one that may get a note
 _LEAST_RISE, _LEAST_ODDS_RATIO = 0.05, 3  # in a long file even a trifling change is significant
+_STRAY = 0.001  # a share of unseen levels that any column may have
 _MOST_NOTES, _MOST_LEVELS = 10, 1000
 
 log = logging.getLogger(__name__)
@@ -88,7 +89,8 @@ class Drift:
                     yield n_gaps, at, f"{what}, against {_percent(profile.unknown[at])} in training"
         for at, n_unseen in self.n_unseen.items():
             is_chief = is_emptier[at] and 2 * n_unseen >= self.n_unknown[at]
-            if is_chief or not (profile and profile.is_open[at]):
+            is_expected = profile and (profile.is_open[at] or n_unseen < _STRAY * self.n_rows)
+            if is_chief or not is_expected:
                 shown = listing(quote(text) for text, _ in self.unseen[at].most_common()[:4])
                 more = " and others" if len(self.unseen[at]) > 4 else ""
                 yield n_unseen, at, f"have values that training did not see: {shown}{more}"

@@ -37,8 +37,8 @@ def risk_curve(curve: RiskCurve) -> str:
     # The error of the first few rows is mostly chance.
     shares = np.linspace(0.05, 1, 191) - 1e-9
     places = np.unique(np.searchsorted(curve.answered, shares))
-    style = {"marker": "." if len(places) < 50 else "", "clip_on": False}
-    ax.plot(curve.answered[places], curve.error[places], color=_BLUE, **style)
+    marker = "." if len(places) < 50 else ""
+    ax.plot(curve.answered[places], curve.error[places], color=_BLUE, marker=marker, clip_on=False)
     ax.set(xlabel="share of rows answered, surest first", ylabel="error among them")
     ax.set(xlim=(0, 1), ylim=(0, max(1.05 * curve.error[places].max(), 0.01)))
     ax.grid(color="#eceef2")

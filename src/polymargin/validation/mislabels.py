@@ -11,10 +11,12 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
-_USUAL_RATE, _ROWS_OF_USUAL_RATE = 0.01, 100  # the overall rate of slips, when the rows say little
+_USUAL_RATE, _ROWS_OF_USUAL_RATE = 0.01, 600  # the overall rate of slips, when the rows say little
 _ROWS_OF_OVERALL_RATE = 400  # so many rows' worth of it steadies the rates of each class
 _LEAST_RECALL = 1 / 3
 _EM_STEPS = 30
+# A model that was trained on slips expects them, which fits as well as a sharp model with slips.
+_PULL_TO_SHARP = 3.0  # settles that tie; in nats for each factor of e in the scale
 _LOG_SCALES = -4.0, 4.0
 _FITTED_CELLS = 2**21
 
@@ -24,11 +26,12 @@ def chances_of_error(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
     logits = logits - logits.mean(axis=1, keepdims=True)
     logits /= logits.std() or 1
     sample = np.random.default_rng(0).permutation(len(y))[: _FITTED_CELLS // logits.shape[1]]
-    best = minimize_scalar(
-        lambda log_scale: _fit_slips(np.exp(log_scale) * logits[sample], y[sample])[0],
-        bounds=_LOG_SCALES,
-        options={"xatol": 0.02},
-    )
+
+    def misfit(log_scale: float) -> float:
+        log_loss = _fit_slips(np.exp(log_scale) * logits[sample], y[sample])[0]
+        return log_loss - _PULL_TO_SHARP * log_scale
+
+    best = minimize_scalar(misfit, bounds=_LOG_SCALES, options={"xatol": 0.02})
     chances = _fit_slips(np.exp(best.x) * logits, y)[1]
     # Every row of a rare class that the columns do not reveal looks like a slip. Such labels get
     # the benefit of the doubt: at most even odds.
@@ -47,15 +50,17 @@ def _fit_slips(logits: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
     shares[labelled] = 0
     others, rivals = shares.sum(axis=1), shares.argmax(axis=1)
     pairs = np.unique(rivals * n_classes + y, return_inverse=True)[1]
-    chances = others / 2
+    counts, chances = np.bincount(y, minlength=n_classes), others / 2
     for _ in range(_EM_STEPS):
         rate = (chances.sum() + _USUAL_RATE * _ROWS_OF_USUAL_RATE) / (n_rows + _ROWS_OF_USUAL_RATE)
         prior = rate * _ROWS_OF_OVERALL_RATE
         slips = np.bincount(rivals, chances, n_classes) + prior
         sizes = np.bincount(y, 1 - chances, n_classes) + slips + _ROWS_OF_OVERALL_RATE - prior
         sizes = np.maximum(sizes, 3 * slips)  # else slips could stand in for the whole model
+        # Slips favour no label, but a class cannot have taken more than it has rows.
+        room = np.minimum(counts + 1, rate * n_rows / n_classes)
         alike = np.bincount(pairs, chances)[pairs] - chances  # a slip must not vouch for itself
-        slipped = others * (alike + prior / (n_classes - 1)) / sizes[rivals]
+        slipped = others * (alike + prior * room[y] / (room.sum() - room[rivals])) / sizes[rivals]
         likelihoods = own * (1 - (slips / sizes)[y]) + slipped
         chances = slipped / likelihoods
-    return -np.log(likelihoods).mean(), chances
+    return -np.log(likelihoods).sum(), chances
