@@ -1,6 +1,11 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
+
+from polymargin import AutoMarginClassifier
+from polymargin.blending.weights import Judge
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +31,16 @@ def table():
     return X, np.array(["a", "b", "c", "d"])[
         (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     ]
+
+
+@pytest.fixture(scope="session")
+def full_blend(table):
+    """A blend on a first stage, in which no member has been dropped."""
+    with mock.patch.object(Judge, "shares", lambda _, __, priors: (priors + 1) / sum(priors + 1)):
+        model = AutoMarginClassifier(effort=2).fit(table[0][:400], table[1][:400])
+    assert len(model.model_.members) > 6
+    assert model.model_.stage.machines
+    return model
 
 
 @pytest.fixture(scope="session")

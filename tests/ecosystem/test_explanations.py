@@ -1,5 +1,6 @@
 """Contributions against the definition of Shapley values, and in shap's plots."""
 
+import itertools
 from functools import partial
 from itertools import combinations
 from math import comb
@@ -16,6 +17,7 @@ import polymargin
 from polymargin import KernelMarginClassifier, LinearMarginClassifier
 from polymargin.boosting.trees import ABOVE_OR_MISSING, IN_SET
 from polymargin.explanations import explain
+from polymargin.explanations.sampling import sampled_values
 
 MODELS = {
     "MarginBoostClassifier": {"n_estimators": 6, "max_leaf_nodes": 12},
@@ -133,6 +135,34 @@ def test_shap_draws_them_with_the_names_of_columns_levels_and_classes(table):
         pyplot.close("all")
         assert {label.get_text() for label in plot(of_class, show=False).get_yticklabels()} == {*X}
     pyplot.close("all")
+
+
+def test_a_blend_adds_up_and_names_what_is_estimated(full_blend, new_rows):
+    with pytest.warns(UserWarning, match="estimated by sampling for .*kernel"):
+        found = explain(full_blend, new_rows[:30])
+    total = found.base_values + found.values.sum(axis=1)
+    assert_allclose(total, full_blend.margin_vectors(new_rows[:30]), atol=1e-4)
+
+
+def test_sampled_values_are_exact_for_interactions_of_two_players():
+    rng = np.random.default_rng(0)
+    X, background = rng.normal(size=(70, 5)), rng.normal(size=(3, 5))
+    players = np.array([2, 0, 1, 2, 3])
+
+    def function(rows):
+        return np.c_[rows[:, 0] * rows[:, 1] + rows[:, 2] ** 2, rows[:, 0] * rows[:, 3]]
+
+    base, values = sampled_values(function, X, background, players, 2)
+    expected = np.zeros((70, 4, 2))
+    for order in itertools.permutations(range(4)):
+        for start in background:
+            rows = np.tile(start, (70, 1))
+            for player in order:
+                expected[:, player] -= function(rows)
+                rows[:, players == player] = X[:, players == player]
+                expected[:, player] += function(rows)
+    assert_allclose(values, expected / (24 * 3), atol=1e-12)
+    assert_allclose(base, function(background).mean(axis=0))
 
 
 def test_refusals():

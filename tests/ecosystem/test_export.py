@@ -69,6 +69,24 @@ def test_boosted_model_with_gaps_categories_and_costs(table, new_rows, name):
         assert_agrees(model, X, by_column(X))
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+def test_kernel_machine_with_gaps_categories_and_costs(table, new_rows, kernel):
+    settings = {"C": 1, "standardize": "robust", "max_rank": 60, "coef0": 1, "cost_matrix": COSTS}
+    model = KernelMarginClassifier(kernel=kernel, **settings).fit(*table)
+    assert_agrees(model, new_rows, by_column(new_rows))
+
+
+def test_precomputed_kernel():
+    matrix = IRIS[0] @ IRIS[0].T
+    model = KernelMarginClassifier(kernel="precomputed", C=1).fit(matrix, IRIS[1])
+    assert_agrees(model, matrix[:9], {"X": matrix[:9]})
+
+
+def test_blend_of_every_kind_of_member(full_blend, new_rows):
+    for X in (new_rows, new_rows[:1]):
+        assert_agrees(full_blend, X, by_column(X))
+
+
 def test_values_on_and_beside_every_edge_take_the_same_side():
     model = polymargin.MarginBoostClassifier(n_estimators=20).fit(*IRIS)
     edges = model.model_.bins.edges
@@ -144,8 +162,8 @@ def test_what_cannot_be_exported_is_named():
     eta = CustomSurrogate(lambda z: np.exp(-z), lambda z: -np.exp(-z), lambda z: np.exp(-z))
     with pytest.raises(ValueError, match="CustomSurrogate cannot"):
         to_onnx(LinearMarginClassifier(Pairwise(eta)).fit(*IRIS))
-    with pytest.raises(ValueError, match="KernelMarginClassifier cannot"):
-        to_onnx(KernelMarginClassifier().fit(*IRIS))
+    with pytest.raises(ValueError, match="kernel function of your own cannot"):
+        to_onnx(KernelMarginClassifier(kernel=lambda A, B: A @ B.T).fit(*IRIS))
     with pytest.raises(ValueError, match="datetime64 cannot"):
         to_onnx(LinearMarginClassifier().fit(IRIS[0], IRIS[1].astype("datetime64[ns]")))
     with pytest.raises(NotFittedError):

@@ -1,8 +1,8 @@
 """The way into the blend: try the learners on folds, weigh them, and refit those with weight."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,17 +10,18 @@ from polymargin.blending.folds import Fold, choose_splits
 from polymargin.blending.learners import Learner, choose_learners
 from polymargin.blending.model import Blend, Member
 from polymargin.blending.weights import Judge
+from polymargin.boosting.forest import Forest
 from polymargin.boosting.rows import NO_ROWS, HeldOut
 from polymargin.losses import Loss
 from polymargin.runtime.blas import serial_blas
 from polymargin.runtime.threads import run_tasks
 from polymargin.stacking.fitting import StackLearner
 from polymargin.stacking.labelled import Labelled
-from polymargin.validation import log_losses
+from polymargin.validation import Split, log_losses
 from polymargin.validation.conformal import matching_scale
 
 _MOST_SHARED_CELLS = 2**23  # of X and the scores; beyond that, learners take turns to save memory
-_MATCHED_ROWS = 500
+_MATCHED_ROWS, _BACKGROUND_ROWS = 500, 8
 _USUAL_SPREAD = 0.25  # of the logarithm of the blend's scale; its members are calibrated already
 
 Report = Callable[[str, int, int], None]  # what is under way, the folds done, and all folds
@@ -35,6 +36,16 @@ class Result(NamedTuple):
     error: float
     log_loss: float | None
 
+    @classmethod
+    def of(
+        cls, name: str, weight: float, scores: np.ndarray, held: HeldOut, loss: Loss
+    ) -> "Result":
+        """Judge the scores of the first rows of `held`."""
+        y, weights = held.y[: len(scores)], held.weights[: len(scores)]
+        shares = weights / weights.sum()
+        log_loss = float(shares @ log_losses(loss, scores, y)) if loss.is_smooth else None
+        return cls(name, weight, len(y), float(shares @ (scores.argmax(axis=1) != y)), log_loss)
+
 
 class BlendFit(NamedTuple):
     """A fitted blend, and how it came about. Without folds there are no results."""
@@ -44,85 +55,91 @@ class BlendFit(NamedTuple):
     held_out: HeldOut  # with margin vectors as sure as the model's own
 
 
+@serial_blas()
+def fit_blend(task: StackLearner, data: Labelled, effort: float, report: Report) -> BlendFit:
+    """Blend the default booster, which `task` describes, with other learners of the same loss."""
+    splits, contest = choose_splits(data.splitter, effort, task.seed), Contest(data, effort)
+    for number, split in enumerate(splits):
+        report("Trying the members", number, len(splits) + 1)
+        contest.run(Fold.of(task, data, split), split)
+    report("Fitting on all rows", len(splits), len(splits) + 1)
+    fit = contest.finish(Fold.of(task, data))
+    report("Fitted", len(splits) + 1, len(splits) + 1)
+    return fit
+
+
 @dataclass
 class Candidate:
     """A learner, and what is known of it so far."""
 
     learner: Learner
-    scores: list[np.ndarray] = field(default_factory=list)  # out of fold, for each fold
-    seen: np.ndarray | None = None  # of some rows that the latest fit was trained on
     weight: float = 1.0
+    scores: list[np.ndarray] = field(default_factory=list)  # out of fold, for each fold
+    of_trained: Any = None  # the scores of some rows that its latest fit was trained on
 
 
-@serial_blas()
-def fit_blend(task: StackLearner, data: Labelled, effort: float, report: Report) -> BlendFit:
-    """Blend the default booster, which `task` describes, with other learners of the same loss."""
-    splits = choose_splits(data.splitter, effort, task.seed)
-    candidates: list[Candidate] = []
-    rows = seen = NO_ROWS
-    for number, split in enumerate(splits):
-        report("Trying the members", number, len(splits) + 1)
-        fold = Fold.of(task, data, split)
-        candidates = candidates or [Candidate(each) for each in choose_learners(fold, effort)]
-        running = _running(candidates)
-        some = fold.sample(_MATCHED_ROWS)
+class Contest:
+    """Weighs the candidates after each fold. One that gets no weight runs no more."""
+
+    def __init__(self, data: Labelled, effort: float) -> None:
+        self._data, self._effort = data, effort
+        self._candidates: list[Candidate] = []
+        self._held_out = self._trained = NO_ROWS
+
+    def run(self, fold: Fold, split: Split) -> None:
+        """Score the fold's held-out rows by each candidate that is left."""
+        self._candidates = self._candidates or self._choose(fold)
+        some, threads = fold.sample(_MATCHED_ROWS), fold.task.threads
         held_out, trained = fold.inputs.take(fold.held_out), fold.inputs.take(some)
-        for candidate, member in zip(running, _fit_members(running, fold), strict=True):
-            candidate.scores.append(member.scores(held_out, task.threads))
-            candidate.seen = member.scores(trained, task.threads)
-        rows, seen = np.append(rows, split.held_out), split.train[fold.train.searchsorted(some)]
-        del fold, held_out
-        judge = Judge.of(data.y[rows], data.weights[rows], data.n_classes)
-        priors = np.array([candidate.learner.prior for candidate in running])
-        shares = judge.shares([np.concatenate(each.scores) for each in running], priors)
-        for candidate, share in zip(running, shares, strict=True):
-            candidate.weight = share
+        self._held_out = np.append(self._held_out, split.held_out)
+        self._trained = split.train[fold.train.searchsorted(some)]
+        fitted = self._fit(fold)
+        for candidate, member in fitted:
+            candidate.scores.append(member.scores(held_out, threads))
+            candidate.of_trained = member.scores(trained, threads)
+        scores = [np.concatenate(candidate.scores) for candidate, _ in fitted]
+        priors = np.array([candidate.learner.prior for candidate, _ in fitted])
+        for (candidate, _), share in zip(fitted, self._judge().shares(scores, priors), strict=True):
+            candidate.weight = float(share)
 
-    report("Fitting on all rows", len(splits), len(splits) + 1)
-    whole = Fold.of(task, data)
-    running = _running(candidates or [Candidate(choose_learners(whole, effort)[0])])
-    members = [m for c, m in zip(running, _fit_members(running, whole), strict=True) if c.weight]
-    kept = [candidate for candidate in running if candidate.weight]
-    weights, n_levels = np.array([each.weight for each in kept]), whole.layout.n_levels
-    if not splits:
-        blend = Blend(whole.stage, n_levels.astype(np.int64), members, weights)
-        return BlendFit(blend, [], HeldOut.empty(data.n_classes))
+    def finish(self, whole: Fold) -> BlendFit:
+        """Fit the candidates that have weight on all rows. Without folds that is the booster."""
+        self._candidates = self._candidates or self._choose(whole)[:1]
+        kept = [(candidate, member) for candidate, member in self._fit(whole) if candidate.weight]
+        members, weights = [m for _, m in kept], np.array([c.weight for c, _ in kept])
+        n_rows = _BACKGROUND_ROWS if any(member.mixes_features for member in members) else 0
+        levels = whole.layout.n_levels.astype(np.int64)
+        blend = Blend(whole.stage, levels, members, weights, whole.shuffled_rows(n_rows))
+        if not len(rows := self._held_out):
+            return BlendFit(blend, [], HeldOut.empty(blend.n_classes))
 
-    scores = sum(each.weight * np.concatenate(each.scores) for each in kept)
-    scale = judge.scale(task.loss, scores, spread=_USUAL_SPREAD) if task.loss.is_smooth else 1.0
-    blend = Blend(whole.stage, n_levels.astype(np.int64), members, scale * weights)
-    inputs = whole.inputs.take(seen)
-    before = sum(each.weight * each.seen for each in kept)
-    after = sum(w * m.scores(inputs, task.threads) for w, m in zip(weights, members, strict=True))
-    held = HeldOut(rows, data.y[rows], data.weights[rows], scale * scores)
-    results = [
-        _result(each.learner.name, each.weight, np.concatenate(each.scores), held, task.loss)
-        for each in candidates
-    ]
-    results.append(_result("blend", 1.0, held.scores, held, task.loss))
-    report("Fitted", len(splits) + 1, len(splits) + 1)
-    return BlendFit(
-        blend, results, held._replace(scores=held.scores * matching_scale(before, after))
-    )
+        loss, scores = whole.task.loss, sum(c.weight * np.concatenate(c.scores) for c, _ in kept)
+        scale = self._judge().scale(loss, scores, spread=_USUAL_SPREAD) if loss.is_smooth else 1.0
+        held = HeldOut(rows, self._data.y[rows], self._data.weights[rows], scale * scores)
+        results = [
+            Result.of(c.learner.name, c.weight, np.concatenate(c.scores), held, loss)
+            for c in self._candidates
+        ]
+        results.append(Result.of("blend", 1.0, held.scores, held, loss))
+        before = sum(c.weight * c.of_trained for c, _ in kept)
+        factor = matching_scale(before, blend.add_members(whole.inputs.take(self._trained)))
+        held = held._replace(scores=factor * held.scores)
+        return BlendFit(replace(blend, weights=scale * weights), results, held)
 
+    def _choose(self, fold: Fold) -> list[Candidate]:
+        return [Candidate(learner) for learner in choose_learners(fold, self._effort)]
 
-def _running(candidates: list[Candidate]) -> list[Candidate]:
-    """The booster always runs, since it tells the others which features matter."""
-    return [candidates[0], *(candidate for candidate in candidates[1:] if candidate.weight)]
+    def _judge(self) -> Judge:
+        data, rows = self._data, self._held_out
+        return Judge.of(data.y[rows], data.weights[rows], data.n_classes)
 
-
-def _fit_members(candidates: list[Candidate], fold: Fold) -> list[Member]:
-    booster = candidates[0].learner.fit(fold, np.zeros(0))
-    gains = booster.model.gains
-    n_cells = fold.data.X.size + len(fold.data.y) * fold.data.n_classes
-    threads = fold.task.threads if n_cells <= _MOST_SHARED_CELLS else 1
-    return [booster, *run_tasks(lambda c: c.learner.fit(fold, gains), candidates[1:], threads)]
-
-
-def _result(name: str, weight: float, scores: np.ndarray, held: HeldOut, loss: Loss) -> Result:
-    y, weights = held.y[: len(scores)], held.weights[: len(scores)]
-    error = float(np.average(scores.argmax(axis=1) != y, weights=weights))
-    log_loss = (
-        float(np.average(log_losses(loss, scores, y), weights=weights)) if loss.is_smooth else None
-    )
-    return Result(name, float(weight), len(y), error, log_loss)
+    def _fit(self, fold: Fold) -> list[tuple[Candidate, Member]]:
+        """The booster runs first and always, since it tells the others which features matter."""
+        first, *others = self._candidates
+        booster, data = first.learner.fit(fold, np.zeros(0)), fold.data
+        assert isinstance(booster.model, Forest)
+        gains, others = booster.model.gains, [each for each in others if each.weight]
+        is_small = data.X.size + len(data.y) * data.n_classes <= _MOST_SHARED_CELLS
+        threads = fold.task.threads if is_small else 1
+        members = run_tasks(lambda each: each.learner.fit(fold, gains), others, threads)
+        return [(first, booster), *zip(others, members, strict=True)]

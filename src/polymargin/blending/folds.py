@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from polymargin.boosting.rows import NO_ROWS
+from polymargin.features.design import dense
 from polymargin.linear.fitting import LinearSettings, fit_linear
 from polymargin.linear.model import LinearModel
 from polymargin.linear.preparation.standardizing import Layout
@@ -19,6 +20,7 @@ _FEWEST_FOLDS, _MOST_FOLDS = 5, 10
 _WANTED_ROWS = 1500  # held out, at an effort of 1; a few weights need no more
 _WANTED_GROUPS = 200
 _FEWEST_ROWS = 24
+_DONORS = 64
 _LINEAR_ROWS, _LINEAR_TOL, _LINEAR_STEPS = 100_000, 1e-2, 30
 
 
@@ -84,6 +86,12 @@ class Fold:
         is_kept = np.diff(self.data.y[rows], prepend=-1) != 0
         is_kept[np.linspace(0, len(rows) - 1, most).astype(np.intp)] = True
         return np.sort(rows[is_kept])
+
+    def shuffled_rows(self, n_rows: int) -> np.ndarray:
+        """Return made-up rows, whose values are each drawn from a training row of their own."""
+        rng = np.random.default_rng(self.task.seed)
+        donors = dense(self.data.X[rng.integers(len(self.data.y), size=n_rows * _DONORS)])
+        return rng.permuted(donors.astype(np.float64), axis=0)[:n_rows].copy()
 
     @cached_property
     def linear_model(self) -> LinearModel:

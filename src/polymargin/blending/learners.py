@@ -147,8 +147,14 @@ def choose_learners(fold: Fold, effort: float) -> list[Learner]:
         (True, Trees("shallow trees", 1, None, shallow | {"trees_per_round": n_trees}, 2)),
         (True, Linear("linear", 0)),
         (effort >= 2, Trees("deep random trees", 1, None, deep, 3)),
-        (effort >= 2, Trees("trees on principal components", 1, _components, usual, 4)),
-        (effort >= 2, Kernel("kernel on weighted columns", 1, _weighted, effort)),
+        (
+            effort >= 2 and width <= _WIDE,
+            Trees("trees on principal components", 1, _components, usual, 4),
+        ),
+        (
+            effort >= 2 and width <= _WIDE,
+            Kernel("kernel on weighted columns", 1, _weighted, effort),
+        ),
     ]
     return [learner for is_suited, learner in offers if is_suited]
 

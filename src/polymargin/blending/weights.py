@@ -52,7 +52,8 @@ class Judge:
         coefficients = self._regress(logits, priors / priors.sum())
         if not coefficients.any():  # no member has learned anything
             return np.eye(len(scores))[0]
-        shares = scales * coefficients * (coefficients >= _LEAST_SHARE * coefficients.sum())
+        shares = scales * coefficients
+        shares[shares < _LEAST_SHARE * shares.sum()] = 0
         return shares / shares.sum()
 
     def _regress(self, logits: np.ndarray, usual: np.ndarray) -> np.ndarray:

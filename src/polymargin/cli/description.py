@@ -52,8 +52,30 @@ def show_results(estimator: Any) -> None:
             name = quote(summary["column"])
             show(f"On {rows} {name}: {headline(summary)}")
             show(f"  If that is what the model will meet, train with {flag} {name}.")
-    if getattr(estimator, "rank_", 0):
+    show_members(estimator)
+    if getattr(estimator, "rank_", 0) or getattr(estimator.model_, "holds_rows", False):
         show("The model file holds training rows. Share it as you would share the data.")
+
+
+def blend_facts(estimator: Any) -> dict[str, Any]:
+    """A blend's members and out-of-fold results; nothing for another model."""
+    if not hasattr(estimator, "members_"):
+        return {}
+    results = {"members": estimator.members_, "out_of_fold": estimator.out_of_fold_}
+    return results | {"holds_training_rows": estimator.model_.holds_rows}
+
+
+def show_members(estimator: Any) -> None:
+    if not (facts := blend_facts(estimator)):
+        return
+    if not facts["members"]:
+        show("The rows were too few to weigh members, so the blend is boosted trees alone.")
+        return
+    show(f"{'Members, out of fold':<32}{'weight':>7}{'error':>9}{'log-loss':>10}{'rows':>9}")
+    for result in [*sorted(facts["members"], key=lambda r: -r["weight"]), facts["out_of_fold"]]:
+        log_loss = "-" if result["log_loss"] is None else f"{result['log_loss']:.4f}"
+        figures = f"{result['weight']:7.0%}{result['error']:9.2%}{log_loss:>10}{result['rows']:9,}"
+        show(f"  {result['name']:<30}{figures}")
 
 
 def headline(summary: dict[str, Any]) -> str:

@@ -4,7 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from polymargin.cli.console import show, show_json
-from polymargin.cli.description import MOST_NAMES, columns_by_kind, show_columns, show_results
+from polymargin.cli.description import (
+    MOST_NAMES,
+    blend_facts,
+    columns_by_kind,
+    show_columns,
+    show_results,
+)
 from polymargin.estimators.loading import load
 from polymargin.tables.spelling import count, listing
 
@@ -24,6 +30,7 @@ def describe(path: Path, as_json: bool) -> None:
         "n_features": schema.n_columns,
         "columns": columns_by_kind(schema),
         "parameters": parameters,
+        **blend_facts(estimator),
         **training,
     }
     if as_json:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from polymargin.cli.console import note, show, show_json
-from polymargin.cli.description import columns_by_kind, show_columns, show_results
+from polymargin.cli.description import blend_facts, columns_by_kind, show_columns, show_results
 from polymargin.cli.fitting import Problem
 from polymargin.cli.learners import Choice
 from polymargin.cli.measuring import fit_folds, harder_tests
@@ -83,7 +83,7 @@ def finish(
         classes, columns = list(map(str, estimator.classes_)), columns_by_kind(estimator.schema_)
         facts = {"model": str(output), "classes": classes, "columns": columns}
         figures = {key: (measured or {}).get(key) for key in ("error", "log_loss")}
-        show_json(facts | estimator.training_ | figures)
+        show_json(facts | blend_facts(estimator) | estimator.training_ | figures)
         return
     show_results(estimator)
     show(f"Saved {output}")

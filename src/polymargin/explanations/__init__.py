@@ -35,13 +35,14 @@ class Contributions(NamedTuple):
 
 
 def explain(estimator: MarginClassifier, X: Any, background: Any = None) -> "shap.Explanation":
-    """Split the margin vectors of a boosted or linear model among the columns of `X`.
+    """Split the margin vectors of a boosted, linear or blended model among the columns of `X`.
 
     `values` has shape (rows, columns, classes), and `base_values + values.sum(axis=1)` is
     `estimator.margin_vectors(X)`. A category, date, embedding or text is one term.
 
     Trees are compared with their training rows. A linear model is compared with the mean of
     `background`; without it, with each number's training mean and all levels of a category alike.
+    For a blend, a warning names the members whose contributions are estimated, such as a kernel's.
     """
     with needs_extra("explain"):
         import shap

@@ -17,7 +17,7 @@ _LABEL, _PROBABILITIES, _SCORES = _OUTPUTS = "label", "probabilities", "margin_v
 
 
 def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
-    """Return a graph that predicts as a fitted boosted or linear estimator does.
+    """Return a graph that predicts as a fitted estimator does.
 
     A model without categories takes `X`, float64 of shape (rows, features). One with categories
     or embeddings takes an input for each column, under its name: text for a category, else

@@ -6,36 +6,43 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
+from polymargin.blending.model import Blend
 from polymargin.boosting.branches import NO_SET, Branches, branches_of
 from polymargin.boosting.forest import Forest
 from polymargin.export.graph import Value, in_batches
+from polymargin.export.regressors import design_values, kernel_scores, projected
 from polymargin.export.stage import stage_outputs
-from polymargin.features.design import Design
+from polymargin.kernel.model import KernelModel
 from polymargin.limits import MAX_ONNX_BYTES, check_limit
 from polymargin.linear.model import LinearModel
-from polymargin.stacking.model import Stack, forest_of
+from polymargin.stacking.model import Stack
 
 _BYTES_PER_ENTRY = 100  # a generous guess at what a leaf or a feature adds, besides its values
 
 
 def model_scores(model: Any, X: Value) -> Value:
     """Return what `model.scores` would, or raise a ValueError if that cannot be had exactly."""
-    if isinstance(model, Forest | Stack):
-        forest = forest_of(model)
-        machines = model.stage.machines if isinstance(model, Stack) else []
-        n_bytes = sum(
-            part.nbytes for part in (forest.values, forest.sets, *(m.W for m in machines))
-        )
-        _check_size(n_bytes + _BYTES_PER_ENTRY * len(forest.nodes))
-        return stack_scores(model, X) if isinstance(model, Stack) else forest_scores(model, X)
-    if isinstance(model, LinearModel):
-        _check_size(model.coefficients.nbytes + _BYTES_PER_ENTRY * model.n_features)
-        return linear_scores(model, X)
-    raise ValueError("A KernelMarginClassifier cannot be exported; boosted and linear models can.")
+    check_limit(_size(model), MAX_ONNX_BYTES, "bytes to export", "An ONNX file cannot hold more.")
+    if isinstance(model, Blend):
+        return blend_scores(model, X)
+    if isinstance(model, Stack):
+        return stack_scores(model, X)
+    if isinstance(model, KernelModel):
+        return kernel_scores(model, X)
+    return forest_scores(model, X) if isinstance(model, Forest) else linear_scores(model, X)
 
 
-def _check_size(n_bytes: int) -> None:
-    check_limit(n_bytes, MAX_ONNX_BYTES, "bytes to export", "An ONNX file cannot hold more.")
+def _size(model: Any) -> int:
+    """Return about how many bytes the graph will take."""
+    if isinstance(model, Blend | Stack):
+        parts = [m.model for m in model.members] if isinstance(model, Blend) else [model.forest]
+        machines = model.stage.machines if model.stage else []
+        return sum(map(_size, parts)) + sum(machine.W.nbytes for machine in machines)
+    if isinstance(model, Forest):
+        return model.values.nbytes + model.sets.nbytes + _BYTES_PER_ENTRY * len(model.nodes)
+    n_landmarks = len(model.coefficients) if isinstance(model, KernelModel) else 0
+    of_features = 8 * n_landmarks * model.design.width + _BYTES_PER_ENTRY * model.n_features
+    return model.coefficients.nbytes + of_features
 
 
 def stack_scores(model: Stack, X: Value) -> Value:
@@ -45,12 +52,14 @@ def stack_scores(model: Stack, X: Value) -> Value:
     return scores if offsets is None else (scores + offsets * float(model.forest.scale)).centred()
 
 
-def design_values(design: Design, X: Value) -> Value:
-    """Replace numbers beyond their limits, then missing values. A missing level comes last."""
-    if design.limits is not None and design.substitutes is not None:
-        below, above = X.op("Less", design.limits[0]), X.op("Greater", design.limits[1])
-        X = below.op("Where", design.substitutes[0], above.op("Where", design.substitutes[1], X))
-    return X.filled(np.where(design.n_levels > 0, design.n_levels, design.fills))
+def blend_scores(model: Blend, X: Value) -> Value:
+    """Add up the members' scores, and the starting scores of all their trees."""
+    features, offsets = stage_outputs(model.stage, X) if model.stage else (X, None)
+    terms = [] if offsets is None else [offsets * model.start_factor]
+    for member, weight in zip(model.members, model.weights.tolist(), strict=True):
+        own = projected(member.projection, features) if member.projection else features
+        terms.append(model_scores(member.model, own) * weight)
+    return sum(terms[1:], terms[0]).centred()
 
 
 def linear_scores(model: LinearModel, X: Value) -> Value:
