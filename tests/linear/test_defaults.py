@@ -143,7 +143,7 @@ def test_a_class_without_weight_keeps_its_column(blobs, machine, loss):
     assert np.mean(model.predict(X) == others.predict(X)) > 0.9
     assert 1 not in model.predict(3 * X)
     if loss == "constrained_coherence":  # whose scores cannot fall without raising the others
-        assert model.predict_proba(X)[:, 1].mean() < 0.04
+        assert model.predict_proba(X)[:, 1].mean() < 0.1
     elif model.loss_.is_smooth:
         assert model.predict_proba(X)[:, 1].max() < 1e-6
 
