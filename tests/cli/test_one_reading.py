@@ -44,6 +44,8 @@ def test_every_interface_gives_the_same_probabilities(run, untidy, learner):
     X, moment = untidy
     run(f"train untidy.csv -t label --missing -999 --learner {learner} --no-holdout")
     X.loc[:3, "village"], X.loc[4:6, "funder"] = "unseen", "unseen"
+    X.loc[7:12, "funder"] = ["UNICEF", "  oxfam ", "Unicef.", "n/a", "Ox fam", " "]
+    X.loc[13:15, "village"] = ["V20 ", "NULL", "None"]
     X.to_csv("new.csv", index=False)
     X.to_json("new.jsonl", orient="records", lines=True)
     expected = run("predict untidy.polymargin new.csv --proba").table[:, 1:].to_numpy()

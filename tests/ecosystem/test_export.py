@@ -15,6 +15,8 @@ import polymargin
 from polymargin import KernelMarginClassifier, LinearMarginClassifier
 from polymargin.export import links, to_onnx
 from polymargin.export.graph import OPSETS, Graph
+from polymargin.export.levels import level_positions
+from polymargin.features import Schema
 from polymargin.losses import (
     LOSS_NAMES,
     Constrained,
@@ -170,3 +172,32 @@ def test_what_cannot_be_exported_is_named():
         to_onnx(LinearMarginClassifier())
     with pytest.raises(TypeError, match="got a dict"):
         to_onnx({})
+
+
+@pytest.mark.parametrize("n_others", [0, 50])
+def test_the_graph_matches_spellings_as_python_does(n_others):
+    levels = ["New York", "Köln", "AA", "Aa", "", "007", "12", *(f"v{k}" for k in range(n_others))]
+    encoder = Schema.learn(pd.DataFrame({"c": levels * 9})).encoder(0)
+    texts = [
+        "new  YORK ",
+        "New York.",
+        "KöLN",
+        "Aa",
+        "aa",
+        "Newyork",
+        "a b c d e f",
+        "7",
+        "12.0",
+        "",
+        " ",
+        "N/A",
+        "V7",
+    ]
+    graph = Graph()
+    graph.output(level_positions(graph.input(object, [None], "c"), encoder), np.float32, [None])
+    opsets = [onnx.helper.make_opsetid(*opset) for opset in (OPSETS | {"": 20}).items()]
+    exported = onnx.helper.make_model_gen_version(graph.finish(), opset_imports=opsets)
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    expected = Schema(1, ["c"], {0: encoder}).encode(pd.DataFrame({"c": texts}))[:, 0]
+    assert np.isfinite(expected[:4]).all()
+    assert_array_equal(session.run(None, {"c": np.array(texts, object)})[0], expected)

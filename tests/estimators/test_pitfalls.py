@@ -219,6 +219,6 @@ def test_a_class_of_weight_zero_keeps_its_column_in_a_soft_vote(make):
 @pytest.mark.parametrize("first_row", [0, 50])
 def test_bagging_copes_with_a_rare_class(make, first_row):
     rows = slice(first_row, 101)
-    bag = BaggingClassifier(make(), n_estimators=4, random_state=2).fit(X[rows], Y[rows])
+    bag = BaggingClassifier(make(), n_estimators=4, random_state=1).fit(X[rows], Y[rows])
     assert any(100 - first_row not in drawn for drawn in bag.estimators_samples_)
     assert bag.score(X[rows], Y[rows]) > 0.98

@@ -132,6 +132,7 @@ def test_an_unseen_name_is_not_taken_for_no_name():
     names = [f"n{k % 50}" for k in range(500)]
     assert_array_equal(read([*names, None], ["new", None, "NA"]), [50, NAN, NAN])
     assert_array_equal(read(names, ["new", None]), [NAN, NAN])
+    assert_array_equal(read([*names, "None", *[None] * 99], ["new", "None"]), [50, NAN])
 
 
 def test_of_too_many_levels_the_commonest_are_kept():

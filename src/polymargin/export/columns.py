@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from polymargin.export.graph import RESERVED_PREFIX, Graph, Value
+from polymargin.export.levels import level_positions
 from polymargin.features import Schema
 from polymargin.features.categories import Category, Grade
 from polymargin.features.dates import Date, calendar
@@ -51,17 +52,7 @@ def _declare(graph: Graph, encoder: Encoder, name: str) -> Value:
         return graph.input(np.float64, [ROWS, encoder.length], name)
     if not _takes_text(encoder):
         return graph.input(np.float64, [ROWS], name).op("Unsqueeze", [1])
-    positions: dict[str, float] = {"": np.nan}  # the operator needs a key
-    unseen = None
-    if isinstance(encoder, Category):
-        positions |= dict.fromkeys(encoder.gaps or (), np.nan) | encoder.positions
-        unseen = encoder.unseen_position
-    codes = graph.input(object, [ROWS], name).op(
-        "LabelEncoder",
-        keys_strings=list(positions),
-        values_floats=list(map(float, positions.values())),
-        default_float=np.nan if unseen is None else float(unseen),
-    )
+    codes = level_positions(graph.input(object, [ROWS], name), encoder)
     return codes.cast(np.float64).op("Unsqueeze", [1])
 
 

@@ -13,6 +13,7 @@ from polymargin.export.links import probabilities
 from polymargin.export.scores import model_scores
 from polymargin.version import VERSION
 
+_TEXT_OPSET = 20  # which only graphs with categories ask of their runtime
 _LABEL, _PROBABILITIES, _SCORES = _OUTPUTS = "label", "probabilities", "margin_vectors"
 
 
@@ -43,9 +44,12 @@ def to_onnx(estimator: MarginClassifier) -> onnx.ModelProto:
     for name, value in (per_class | {_SCORES: scores}).items():
         graph.output(value, np.float64, [ROWS, n_classes], name)
 
+    finished = graph.finish()
+    splits_text = any(node.op_type == "StringSplit" for node in finished.node)
+    opsets = OPSETS | ({"": _TEXT_OPSET} if splits_text else {})
     exported = helper.make_model_gen_version(
-        graph.finish(),
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        finished,
+        opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
         producer_name="polymargin",
         producer_version=VERSION,
     )

@@ -104,6 +104,8 @@ class Category(Encoder):
         position = self.positions.get(text)
         if position is not None or may_be_missing(text) or is_blank(text, origin.options):
             return position
+        if text in (self.gaps or ()):
+            return None
         position = self._match(text)
         return self.unseen_position if position is None else position
 
@@ -159,6 +161,8 @@ def present_counts(cells: Cells) -> dict[str, int]:
         return counts
     has_plus = "+" in counts
     markers = [text for text in counts if may_be_missing(text, has_plus)]
+    if 0 < counts.get("None", 0) < n_blank and not is_common(counts["None"], n_blank):
+        del counts["None"]  # Python's own word, strayed in among the gaps
     leader = max([n_blank, *(counts[text] for text in markers)])
     common = [text for text in markers if counts[text] >= 5 and is_common(counts[text], leader)]
     n_kinds = len({text.strip().lower() for text in common}) + is_common(n_blank, leader)

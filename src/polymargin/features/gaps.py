@@ -8,8 +8,8 @@ _EVERYWHERE = {
 }
 _DASHES = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "."}
 _WORDS = {"none", "nil", "missing", "unknown"}  # each can be a real category
-_AMONG_CATEGORIES = _EVERYWHERE | _DASHES
-_AMONG_VALUES = _AMONG_CATEGORIES | _WORDS
+AMONG_CATEGORIES = _EVERYWHERE | _DASHES
+_AMONG_VALUES = AMONG_CATEGORIES | _WORDS
 
 
 def is_missing_value(text: str, options: ReadOptions) -> bool:
@@ -19,7 +19,7 @@ def is_missing_value(text: str, options: ReadOptions) -> bool:
 
 def may_be_missing(text: str, has_plus: bool = False) -> bool:
     """Tell whether a cell among categories looks missing. Beside "+", a dash is a sign."""
-    return text.strip().lower() in (_EVERYWHERE if has_plus else _AMONG_CATEGORIES)
+    return text.strip().lower() in (_EVERYWHERE if has_plus else AMONG_CATEGORIES)
 
 
 def is_blank(text: str, options: ReadOptions) -> bool:
