@@ -61,7 +61,7 @@ def explain(estimator: MarginClassifier, X: Any, background: Any = None) -> "sha
 def contributions(estimator: MarginClassifier, X: Any, background: Any = None) -> Contributions:
     """Return what `explain` does as plain arrays, for which shap need not be installed."""
     model, schema = _explainable(estimator), estimator.schema_
-    table = schema.read(estimator._matched(X))
+    table = estimator._matched(X)
     n_values = table.shape[0] * schema.n_columns * model.n_classes
     check_limit(n_values, MAX_CONTRIBUTIONS, "contributions", "Explain fewer rows at a time.")
     matrix, threads = schema.encode(table, estimator._threads), estimator._threads
@@ -80,7 +80,7 @@ def explain_words(estimator: MarginClassifier, X: Any) -> list[dict[str, dict[st
     n-grams, measured from an empty text. What trees then make of those scores is no word's own.
     """
     model, schema = _explainable(estimator), estimator.schema_
-    table = schema.read(estimator._matched(X))
+    table = estimator._matched(X)
     found: list[dict[str, dict[str, np.ndarray]]] = [{} for _ in range(table.shape[0])]
     for position, encoder in schema.encoders.items():
         if not isinstance(encoder, Text):
