@@ -51,7 +51,7 @@ def text_model():
 def test_text_and_numbers_are_learned_together(text_model):
     model, X, y = text_model
     assert error(model, X[600:], y[600:]) < 0.04
-    assert model.feature_importances_.argsort().tolist() == [2, 1, 0]
+    assert model.feature_importances_[2] < 0.01 < 0.2 < model.feature_importances_[:2].min()
     assert model.feature_importances_.sum() == pytest.approx(1)
 
 

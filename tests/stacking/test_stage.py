@@ -13,7 +13,7 @@ from scipy.stats import dirichlet_multinomial
 from polymargin.linear.products import as_row_matrix
 from polymargin.losses import get_loss
 from polymargin.stacking.ascent import Ascent, Problem
-from polymargin.stacking.cross_fitting import Plan, cross_fit
+from polymargin.stacking.cross_fitting import Plan, cross_fit, with_naive_bayes
 from polymargin.stacking.evidence import weigh_evidence
 from polymargin.stacking.labelled import Labelled, Layout
 from polymargin.stacking.learning import fit_stage, honest_inputs
@@ -93,11 +93,16 @@ def test_a_rows_own_label_never_reaches_its_scores(table):
     data = table[0]
     plan = Plan.of(data.splitter, np.arange(100), True, 0)
     problem = Problem(as_row_matrix(data.X[:, 7:]), 300, data.y, data.weights, 3)
-    scores = cross_fit(problem, plan, 4.0, False, 1).scores
+
+    def scores_for(y):
+        posed = replace(problem, y=y)
+        return with_naive_bayes(cross_fit(posed, plan, 4.0, False, 1), posed, plan, 0.5, 1).scores
+
+    scores = scores_for(data.y)
     for rows in plan.held_out, *(fold.held_out for fold in plan.folds):
         y = data.y.copy()
         y[rows] = (y[rows] + 1) % 3
-        changed = cross_fit(replace(problem, y=y), plan, 4.0, False, 1).scores
+        changed = scores_for(y)
         assert_array_equal(changed[rows], scores[rows])
         assert rows is plan.held_out or not np.allclose(changed, scores)
 

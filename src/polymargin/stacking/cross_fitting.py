@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polymargin.boosting.rows import NO_ROWS
 from polymargin.runtime.threads import run_tasks, slices
 from polymargin.stacking.ascent import Ascent, Problem, row_scores
+from polymargin.stacking.bayes import naive_bayes
 from polymargin.stacking.mixing import fit_mixture
 from polymargin.validation import Split, Splitter
 
@@ -33,6 +35,11 @@ class Plan(NamedTuple):
         folds = [fold for fold in folds if len(fold.train) and len(fold.held_out)]
         return cls(folds, training, held_out, trains_on_held_out, seed)
 
+    @property
+    def final_rows(self) -> np.ndarray:
+        """The rows that the final machine is trained on."""
+        return np.append(self.training, self.held_out if self.trains_on_held_out else NO_ROWS)
+
 
 class CrossFit(NamedTuple):
     """The final machine, and honest scores. A row that no fold can spare scores zero."""
@@ -40,12 +47,13 @@ class CrossFit(NamedTuple):
     W: np.ndarray
     C: float
     scores: np.ndarray
+    bayes_share: float = 0.0
 
 
 def scorable_rows(folds: list[Split], y: np.ndarray) -> np.ndarray:
     """Return the rows of the folds whose class their machine was shown."""
     parts = [fold.held_out[np.isin(y[fold.held_out], y[fold.train])] for fold in folds]
-    return np.concatenate([np.empty(0, np.intp), *parts])
+    return np.concatenate([NO_ROWS, *parts])
 
 
 def cross_fit(problem: Problem, plan: Plan, C: float, searches: bool, threads: int) -> CrossFit:
@@ -86,8 +94,32 @@ def cross_fit(problem: Problem, plan: Plan, C: float, searches: bool, threads: i
     scores[plan.held_out] = row_scores(problem.matrix, plan.held_out, whole.W, problem.n_classes)
     if plan.trains_on_held_out and len(plan.held_out):
         whole.visit(problem, plan.held_out, C, 1, plan.seed)
-        whole.visit(problem, np.arange(len(problem.y)), C, 1, plan.seed)
+        whole.visit(problem, plan.final_rows, C, 1, plan.seed)
     return CrossFit(whole.W, C, scores)
+
+
+def with_naive_bayes(
+    fit: CrossFit, problem: Problem, plan: Plan, share: float | None, threads: int
+) -> CrossFit:
+    """Mix in a `share` of naive Bayes, cross-fitted alike. None finds the best share."""
+    scores = np.zeros_like(fit.scores)
+
+    def score(split: Split) -> None:
+        W = naive_bayes(problem, split.train)
+        scores[split.held_out] = row_scores(problem.matrix, split.held_out, W, problem.n_classes)
+
+    splits = [*plan.folds, Split(plan.training, plan.held_out)]
+    run_tasks(score, [split for split in splits if len(split.held_out)], threads)
+    if share is None:
+        rows = scorable_rows(plan.folds, problem.y)
+        factors = fit_mixture([fit.scores, scores], problem.y, problem.weights, rows).factors
+        share = float(factors[1] / (factors.sum() or 1))
+    W = naive_bayes(problem, plan.final_rows)
+    for own, other in (W, fit.W), (scores, fit.scores):
+        own -= other
+        own *= share
+        own += other
+    return CrossFit(W, fit.C, scores, share)
 
 
 def _log_loss(problem: Problem, fold: Split, scores: np.ndarray) -> float:

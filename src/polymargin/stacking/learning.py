@@ -6,7 +6,13 @@ import numpy as np
 
 from polymargin.losses import Loss
 from polymargin.stacking.ascent import Problem
-from polymargin.stacking.cross_fitting import Plan, cross_fit, scorable_rows
+from polymargin.stacking.cross_fitting import (
+    CrossFit,
+    Plan,
+    cross_fit,
+    scorable_rows,
+    with_naive_bayes,
+)
 from polymargin.stacking.evidence import interacts, weigh_evidence
 from polymargin.stacking.inputs import (
     Encoded,
@@ -49,14 +55,14 @@ def fit_stage(
     ]
     machines, scores = [], []
     for inputs in (inputs for inputs in readers if inputs.width):
-        searches = not isinstance(inputs, LevelInputs)  # whose scales already follow the evidence
-        fit = cross_fit(_problem(data, inputs, rows), plan, _C[type(inputs)], searches, threads)
+        fit = _cross_fit(data, inputs, rows, plan, None, threads)
         feeds_trees = isinstance(inputs, NgramInputs) and data.n_classes <= _MOST_SCORE_FEATURES
         coefficients = fit.W[:, : data.n_classes].astype(np.float16)
         means = np.zeros((len(sources_of(inputs)), data.n_classes), np.float32)
-        machines.append(Machine(inputs, coefficients, 0.0, fit.C, feeds_trees, means))
+        machines.append(
+            Machine(inputs, coefficients, 0.0, fit.C, fit.bayes_share, feeds_trees, means)
+        )
         scores.append(fit.scores)
-    seen = np.arange(len(data.y)) if plan.trains_on_held_out else plan.training
     stage = FirstStage(
         n_features=len(is_dense),
         dense=dense,
@@ -66,7 +72,7 @@ def fit_stage(
         machines=machines,
         intercept=np.zeros(data.n_classes, np.float32),
         gains=np.zeros(len(dense)),
-        seen=np.sort(data.splitter.keys[seen if machines else []].astype(np.uint32)),
+        seen=np.sort(data.splitter.keys[plan.final_rows if machines else []].astype(np.uint32)),
     )
     if machines:
         stage, scores = _mix(stage, scores, data, rows, plan, loss)
@@ -80,14 +86,23 @@ def honest_inputs(stage: FirstStage, data: Labelled, plan: Plan, threads: int) -
     if not is_seen.any():
         return stage.assemble(rows, scores)
     for machine, own in zip(stage.machines, scores, strict=True):
-        fit = cross_fit(_problem(data, machine.inputs, rows), plan, machine.C, False, threads)
+        fit = _cross_fit(data, machine.inputs, rows, plan, machine, threads)
         own[is_seen] = fit.scores[is_seen]
     return stage.assemble(rows, scores, data.splitter.units)
 
 
-def _problem(data: Labelled, inputs: Inputs, rows: Encoded) -> Problem:
-    weights = data.weights / data.weights.mean()
-    return Problem(inputs.matrix(rows), inputs.width, data.y, weights, data.n_classes)
+def _cross_fit(
+    data: Labelled, inputs: Inputs, rows: Encoded, plan: Plan, like: Machine | None, threads: int
+) -> CrossFit:
+    """Cross-fit with the settings of an earlier machine, or else find them."""
+    weights = data.weights / data.weights[plan.training].mean()
+    problem = Problem(inputs.matrix(rows), inputs.width, data.y, weights, data.n_classes)
+    # The scales of levels already follow the evidence.
+    searches = not (like or isinstance(inputs, LevelInputs))
+    fit = cross_fit(problem, plan, like.C if like else _C[type(inputs)], searches, threads)
+    if isinstance(inputs, NgramInputs):
+        return with_naive_bayes(fit, problem, plan, like.bayes_share if like else None, threads)
+    return fit
 
 
 def _read_categories(
@@ -143,8 +158,8 @@ def _mix(
         machines.append(replace(machine, factor=factor, mean_terms=terms.mean(axis=0)))
         owners = stage.dense.searchsorted(machine.sources, side="right") - 1
         spreads[owners] += factor**2 * terms.var(axis=0).sum(axis=1)
-    # The columns share the gain by the variance that they give to the starting scores.
-    gains = max(mixture.gain, 0) * len(data.y) * spreads / (spreads.sum() or 1)
+    # A gain is twice the fall in loss, as in trees. Columns share it by their terms' variance.
+    gains = 2 * max(mixture.gain, 0) * len(data.y) * spreads / (spreads.sum() or 1)
     intercept = (scale * mixture.intercept).astype(np.float32)
     stage = replace(stage, machines=machines, intercept=intercept, gains=gains)
     return stage, [scores[k] for k in kept]

@@ -31,6 +31,7 @@ class Machine:
     coefficients: np.ndarray  # float16, with the intercept last
     factor: float
     C: float
+    bayes_share: float
     feeds_trees: bool  # whether its scores are features as well
     mean_terms: np.ndarray  # of `terms`, over the training rows
 
@@ -38,7 +39,7 @@ class Machine:
         check_array(self.coefficients, "coefficients", np.float16, (self.inputs.width + 1, None))
         shape = len(self.sources), self.coefficients.shape[1]
         check_array(self.mean_terms, "mean_terms", np.float32, shape)
-        check_indices(np.array([self.factor, self.C]), "a machine's factor or C", 1e30)
+        check_indices(np.array([self.factor, self.C, self.bayes_share]), "a factor", 1e30)
 
     @property
     def sources(self) -> np.ndarray:
