@@ -45,7 +45,10 @@ def test_groups_give_honest_probabilities_for_new_groups(n_groups, size):
     loss = log_loss(y_new, model.predict_proba(X_new))
     assert loss < min(1.15, 0.8 * log_loss(y_new, blind.predict_proba(X_new)))
     assert model.validation_curve_[:, 1].min() > 0.5 > blind.validation_curve_[:, 1].min()
-    assert model.predict_set(X_new, 0.9)[np.arange(1500), y_new].mean() > 0.8
+    covered = [
+        each.predict_set(X_new, 0.9)[np.arange(1500), y_new].mean() for each in (model, blind)
+    ]
+    assert covered[0] > max(covered[1] + 0.2, 0.85 * (n_groups > 30))
     assert n_groups > 30 or model.score(X, y) == 1  # every group is trained on
 
 

@@ -129,6 +129,18 @@ def test_rare_levels_carry_their_label(n_classes):
     assert error(model, X[3000:][is_known], y[3000:][is_known]) < 0.02
 
 
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_new_level_of_a_column_that_fixed_the_label_falls_back_on_the_others(has_gaps):
+    rng = np.random.default_rng(0)
+    subject = np.append(rng.integers(80, size=3000), 80 + np.arange(1000))
+    y = subject % 4
+    X = pd.DataFrame(rng.normal(size=(4000, 4)) + 2.5 * np.eye(4)[y], columns=list("abcd"))
+    wider = X.assign(who=[None if k == 0 and has_gaps else f"s{k}" for k in subject])
+    plain, model = (MarginBoostClassifier().fit(t[:2000], y[:2000]) for t in (X, wider))
+    assert error(model, wider[2000:3000], y[2000:3000]) < 0.005
+    assert error(model, wider[3000:], y[3000:]) < error(plain, X[3000:], y[3000:]) + 0.04
+
+
 def test_levels_that_matter_only_with_another_column_are_kept():
     rng = np.random.default_rng(0)
     codes, x = rng.integers(60, size=6000), rng.normal(size=6000)

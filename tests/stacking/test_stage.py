@@ -15,7 +15,7 @@ from polymargin.losses import get_loss
 from polymargin.stacking.ascent import Ascent, Problem
 from polymargin.stacking.cross_fitting import Plan, cross_fit, with_naive_bayes
 from polymargin.stacking.evidence import weigh_evidence
-from polymargin.stacking.labelled import Labelled, Layout
+from polymargin.stacking.labelled import FeatureBlocks, Labelled
 from polymargin.stacking.learning import fit_stage, honest_inputs
 from polymargin.stacking.mixing import fit_mixture
 from polymargin.validation import Splitter
@@ -37,7 +37,7 @@ def table():
     logits = 2 * rng.normal(size=(200, 3))[levels] + dense @ rng.normal(size=(6, 3))
     y = draw(logits + ngrams @ rng.normal(size=(300, 3)) * 2, rng)
     X = sp.csr_array(X)
-    layout = Layout(np.r_[0, 200, np.zeros(305, int)], [slice(7, 307)], [slice(2, 7)])
+    layout = FeatureBlocks(np.r_[0, 200, np.zeros(305, int)], [slice(7, 307)], [slice(2, 7)])
     return Labelled(X, y, np.ones(1500), 3, Splitter.of(X, y)), layout
 
 

@@ -11,7 +11,7 @@ from polymargin.estimators.base import MarginClassifier
 from polymargin.estimators.progress import progress_bar
 from polymargin.losses import Loss
 from polymargin.stacking.fitting import StackLearner
-from polymargin.stacking.labelled import Layout
+from polymargin.stacking.labelled import FeatureBlocks
 
 
 class AutoMarginClassifier(MarginClassifier):
@@ -73,7 +73,11 @@ class AutoMarginClassifier(MarginClassifier):
         given = self._training_set(X, y, sample_weight, groups=groups, time=time)
         task, seed = given.task, self._draw_seed()
         booster = StackLearner(
-            Layout.of(task.schema), task.loss, self.temperature, seed=seed, threads=self._threads
+            FeatureBlocks.of(task.schema),
+            task.loss,
+            self.temperature,
+            seed=seed,
+            threads=self._threads,
         )
         with progress_bar(self.verbose) as show:
             fit = fit_blend(booster, given.merged(), float(self.effort), show)

@@ -17,7 +17,7 @@ from polymargin.estimators.forests import ForestClassifier
 from polymargin.estimators.progress import progress_bar
 from polymargin.losses import Loss
 from polymargin.stacking.fitting import StackFit, StackLearner, Validation
-from polymargin.stacking.labelled import Layout
+from polymargin.stacking.labelled import FeatureBlocks
 from polymargin.stacking.model import Stack, forest_of
 
 _SHARE = Interval(Real, 0, 1, closed="right")
@@ -234,7 +234,7 @@ class MarginBoostClassifier(ForestClassifier):
                     f"rounds already fitted; got {self.n_estimators}."
                 )
         seed = self.seed_ if earlier else self._draw_seed()
-        layout = Layout.of(task.schema)
+        layout = FeatureBlocks.of(task.schema)
         return StackLearner(
             layout, task.loss, self.temperature, chosen, earlier, seed, self._threads
         )

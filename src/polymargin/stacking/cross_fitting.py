@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymargin.boosting.rows import NO_ROWS
+from polymargin.linear.products import RowMatrix
 from polymargin.runtime.threads import run_tasks, slices
 from polymargin.stacking.ascent import Ascent, Problem, row_scores
 from polymargin.stacking.bayes import naive_bayes
@@ -56,18 +57,27 @@ def scorable_rows(folds: list[Split], y: np.ndarray) -> np.ndarray:
     return np.concatenate([NO_ROWS, *parts])
 
 
-def cross_fit(problem: Problem, plan: Plan, C: float, searches: bool, threads: int) -> CrossFit:
+def cross_fit(
+    problem: Problem,
+    plan: Plan,
+    C: float,
+    searches: bool,
+    threads: int,
+    shown: RowMatrix | None = None,
+) -> CrossFit:
     """Fit a machine for each fold, one for the held-out rows, and the final one.
 
-    With `searches`, C is lowered for as long as that helps the first fold.
+    With `searches`, C is lowered for as long as that helps the first fold. Rows are scored as they
+    are `shown`, if that is not how they are trained on.
     """
+    shown = shown or problem.matrix
     scores = np.zeros((len(problem.y), problem.n_classes), np.float32)
     whole, waiting = Ascent.start(problem), plan.folds
 
     def fit(job: tuple[Split, float]) -> tuple[Ascent, np.ndarray]:
         (train, held_out), ascent = job[0], Ascent.start(problem)
         ascent.visit(problem, train, job[1], _PASSES, plan.seed)
-        return ascent, row_scores(problem.matrix, held_out, ascent.W, problem.n_classes)
+        return ascent, row_scores(shown, held_out, ascent.W, problem.n_classes)
 
     def keep(fold: Split, ascent: Ascent, of_fold: np.ndarray) -> None:
         scores[fold.held_out] = of_fold
@@ -91,7 +101,7 @@ def cross_fit(problem: Problem, plan: Plan, C: float, searches: bool, threads: i
             keep(fold, *fits.pop(0))
 
     whole.visit(problem, plan.training, C, _WARM_PASSES, plan.seed + 1)
-    scores[plan.held_out] = row_scores(problem.matrix, plan.held_out, whole.W, problem.n_classes)
+    scores[plan.held_out] = row_scores(shown, plan.held_out, whole.W, problem.n_classes)
     if plan.trains_on_held_out and len(plan.held_out):
         whole.visit(problem, plan.held_out, C, 1, plan.seed)
         whole.visit(problem, plan.final_rows, C, 1, plan.seed)

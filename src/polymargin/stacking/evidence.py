@@ -18,6 +18,7 @@ _MOST_ROWS, _MOST_PARTNERS = 50_000, 64  # in the search for interactions
 
 class Evidence(NamedTuple):
     log_odds: float
+    concentration: float
     variance: float  # about that of a level's effect on the logits, from 0 to 1
 
     @property
@@ -39,7 +40,8 @@ def weigh_evidence(codes: np.ndarray, y: np.ndarray) -> Evidence:
     of_sizes = gammaln(_CONCENTRATIONS + sizes) - gammaln(_CONCENTRATIONS)
     log_odds = of_counts @ n_of_kind - of_sizes @ n_of_size
     best = log_odds.argmax()
-    return Evidence(float(log_odds[best]), n_classes / (n_classes + _CONCENTRATIONS[best, 0]))
+    concentration = _CONCENTRATIONS[best, 0]
+    return Evidence(float(log_odds[best]), concentration, n_classes / (n_classes + concentration))
 
 
 def interacts(codes: np.ndarray, y: np.ndarray, partners: Iterable[np.ndarray]) -> bool:

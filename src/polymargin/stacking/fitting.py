@@ -14,16 +14,18 @@ from polymargin.features import Matrix
 from polymargin.losses import Loss
 from polymargin.runtime.threads import slices
 from polymargin.stacking.cross_fitting import Plan
-from polymargin.stacking.labelled import Labelled, Layout
+from polymargin.stacking.labelled import FeatureBlocks, Labelled
 from polymargin.stacking.learning import fit_stage, honest_inputs
+from polymargin.stacking.levels import hidden_rows
 from polymargin.stacking.model import Stack, forest_of, with_forest
 from polymargin.stacking.stage import FirstStage, TreeInputs
-from polymargin.validation import Splitter, fit_scale, scaled_log_losses
+from polymargin.validation import Splitter, fit_scale, log_losses, scaled_log_losses
 from polymargin.validation.conformal import matching_scale
 
 _FEWEST_GROUPS, _FEWEST_MOMENTS = 30, 3  # that may be held out to stop and calibrate a fit
 _GROUP_FOLDS = 5
-_MATCHED_ROWS = 500
+_LITTLE_BETTER = 1.1  # a ratio of log-losses
+_MATCHED_ROWS, _MOST_SCORES = 500, 2**22
 
 Validation = tuple[Matrix, np.ndarray, np.ndarray]  # X, y and weights
 
@@ -35,6 +37,7 @@ class StackFit(NamedTuple):
     settings: Settings
     curve: np.ndarray  # rows of (rounds, held-out log-loss)
     held_out: HeldOut  # with margin vectors as sure as the model's own
+    out_of_fold: HeldOut | None = None  # many more rows, from a slightly weaker model
 
     @classmethod
     def of(cls, stage: FirstStage | None, fit: Fit, factor: float) -> "StackFit":
@@ -55,7 +58,7 @@ def trial_factor(trial: Forest, forest: Forest, inputs: TreeInputs, held_out: np
 class StackLearner:
     """All that a fit depends on, apart from its rows."""
 
-    layout: Layout
+    layout: FeatureBlocks
     loss: Loss
     temperature: float = 1.0
     chosen: dict[str, Any] | None = None
@@ -108,9 +111,16 @@ class StackLearner:
         )
         if fit.trial is None or validation:
             return StackFit.of(stage, fit, 1.0)
-        return StackFit.of(
+        found = StackFit.of(
             stage, fit, trial_factor(fit.trial, fit.forest, inputs, fit.held_out.rows)
         )
+        if stage is None or self.earlier:
+            return found
+        parts = found.held_out, self._out_of_fold(found.held_out, data, inputs.offsets)
+        if len(stage.decisive):  # new rows will have their levels
+            is_shown = ~hidden_rows(len(y), self.seed)
+            parts = (p and HeldOut._make(each[is_shown[p.rows]] for each in p) for p in parts)
+        return StackFit(found.model, found.settings, found.curve, *parts)
 
     def prepare(self, data: Labelled, held_out: np.ndarray) -> tuple[FirstStage | None, TreeInputs]:
         """Return the stage, if there is to be one, and what the trees may see of these rows."""
@@ -157,6 +167,22 @@ class StackLearner:
         model = with_forest(fit.model, replace(forest_of(fit.model), scale=factor))
         curve = np.array([[n_rounds, scale.log_loss]])
         return StackFit(model, fit.settings, curve, HeldOut(rows, y, weights, factor * scores))
+
+    def _out_of_fold(
+        self, held_out: HeldOut, data: Labelled, offsets: np.ndarray | None
+    ) -> HeldOut | None:
+        """Return the stage's scores of all rows, if the trees add so little that they can stand in."""
+        if offsets is None or data.splitter.times is not None:
+            return None
+        rows, y, weights, scores = held_out
+        before, after = (
+            weights @ log_losses(self._smooth_loss, s, y) for s in (offsets[rows], scores)
+        )
+        if not before < _LITTLE_BETTER * after:
+            return None
+        factor = np.float64(matching_scale(offsets[rows], scores))
+        rows = np.arange(0, len(offsets), offsets.size // _MOST_SCORES + 1)
+        return HeldOut(rows, data.y[rows], data.weights[rows], factor * offsets[rows])
 
     @property
     def _smooth_loss(self) -> Loss:

@@ -11,7 +11,7 @@ from polymargin.validation import Splitter
 MANY_LEVELS = 32  # trees split fewer well on their own
 
 
-class Layout(NamedTuple):
+class FeatureBlocks(NamedTuple):
     """What the features of an encoded matrix are."""
 
     n_levels: np.ndarray  # 0 for numbers
@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     embeddings: list[slice]
 
     @classmethod
-    def of(cls, schema: Schema) -> "Layout":
+    def of(cls, schema: Schema) -> "FeatureBlocks":
         return cls(schema.n_levels, schema.texts, schema.embeddings)
 
     @property

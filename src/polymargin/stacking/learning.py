@@ -13,7 +13,6 @@ from polymargin.stacking.cross_fitting import (
     scorable_rows,
     with_naive_bayes,
 )
-from polymargin.stacking.evidence import interacts, weigh_evidence
 from polymargin.stacking.inputs import (
     Encoded,
     Inputs,
@@ -23,19 +22,21 @@ from polymargin.stacking.inputs import (
     places_of,
     sources_of,
 )
-from polymargin.stacking.labelled import MANY_LEVELS, Labelled, Layout
+from polymargin.stacking.labelled import FeatureBlocks, Labelled
+from polymargin.stacking.levels import hide_levels, plan_levels
 from polymargin.stacking.mixing import fit_mixture, thinned
-from polymargin.stacking.pooling import PooledLevels
 from polymargin.stacking.stage import FirstStage, Machine, TreeInputs
 from polymargin.validation import fit_scale, scaled_log_losses
 
 _MOST_COEFFICIENTS = 2**25  # of one machine
 _C = {NgramInputs: 4.0, VectorInputs: 2.0, LevelInputs: 0.4}
-_MOST_SCORE_FEATURES = 100
+_MOST_SCORE_FEATURES = 100  # with more classes, a text's scores only start the trees
+# Trees often find the same signal in other columns, with less noise, but cannot take noise away.
+_TRUST_IN_LEVELS = 0.7
 
 
 def fit_stage(
-    data: Labelled, layout: Layout, plan: Plan, loss: Loss, threads: int
+    data: Labelled, layout: FeatureBlocks, plan: Plan, loss: Loss, threads: int
 ) -> tuple[FirstStage, TreeInputs]:
     """Return the stage for new rows, and what the trees may see of these.
 
@@ -47,15 +48,18 @@ def fit_stage(
     dense = np.flatnonzero(is_dense)
     rows = Encoded.of(data.X, places_of(is_dense), len(dense))
     most = _MOST_COEFFICIENTS // data.n_classes
-    passed, pooled, levels = _read_categories(data, rows, dense, layout.n_levels, plan, most)
+    passed, pooled, levels, decisive = plan_levels(
+        rows, layout.n_levels, data.y, plan.training, most
+    )
+    shown = hide_levels(rows, pooled, decisive, plan.seed)
     readers: list[Inputs] = [
         *(NgramInputs(s.start, min(s.stop - s.start, most)) for s in layout.texts),
         *(VectorInputs.learn(rows, block) for block in layout.embeddings),
-        *levels,
+        *filter(None, [levels]),
     ]
     machines, scores = [], []
     for inputs in (inputs for inputs in readers if inputs.width):
-        fit = _cross_fit(data, inputs, rows, plan, None, threads)
+        fit = _cross_fit(data, inputs, rows, shown, plan, None, threads)
         feeds_trees = isinstance(inputs, NgramInputs) and data.n_classes <= _MOST_SCORE_FEATURES
         coefficients = fit.W[:, : data.n_classes].astype(np.float16)
         means = np.zeros((len(sources_of(inputs)), data.n_classes), np.float32)
@@ -69,67 +73,50 @@ def fit_stage(
         n_levels=layout.n_levels[dense].astype(np.int64),
         passed=passed,
         pooled=pooled,
+        decisive=decisive,
         machines=machines,
         intercept=np.zeros(data.n_classes, np.float32),
         gains=np.zeros(len(dense)),
+        loss_left=0.0,
         seen=np.sort(data.splitter.keys[plan.final_rows if machines else []].astype(np.uint32)),
     )
     if machines:
         stage, scores = _mix(stage, scores, data, rows, plan, loss)
-    return stage, stage.assemble(rows, scores, data.splitter.units)
+    return stage, stage.assemble(shown, scores, data.splitter.units)
 
 
 def honest_inputs(stage: FirstStage, data: Labelled, plan: Plan, threads: int) -> TreeInputs:
     """Prepare rows for more trees on a fitted stage. Those that it knows are cross-fitted again."""
     rows, is_seen = stage.read(data.X), np.isin(data.splitter.keys.astype(np.uint32), stage.seen)
-    scores = [machine.scores(rows) for machine in stage.machines]
     if not is_seen.any():
-        return stage.assemble(rows, scores)
+        return stage.transform(data.X)
+    shown = hide_levels(rows, stage.pooled, stage.decisive, plan.seed)
+    scores = [machine.scores(shown) for machine in stage.machines]
     for machine, own in zip(stage.machines, scores, strict=True):
-        fit = _cross_fit(data, machine.inputs, rows, plan, machine, threads)
+        fit = _cross_fit(data, machine.inputs, rows, shown, plan, machine, threads)
         own[is_seen] = fit.scores[is_seen]
-    return stage.assemble(rows, scores, data.splitter.units)
+    return stage.assemble(shown, scores, data.splitter.units)
 
 
 def _cross_fit(
-    data: Labelled, inputs: Inputs, rows: Encoded, plan: Plan, like: Machine | None, threads: int
+    data: Labelled,
+    inputs: Inputs,
+    rows: Encoded,
+    shown: Encoded,
+    plan: Plan,
+    like: Machine | None,
+    threads: int,
 ) -> CrossFit:
     """Cross-fit with the settings of an earlier machine, or else find them."""
     weights = data.weights / data.weights[plan.training].mean()
     problem = Problem(inputs.matrix(rows), inputs.width, data.y, weights, data.n_classes)
-    # The scales of levels already follow the evidence.
-    searches = not (like or isinstance(inputs, LevelInputs))
-    fit = cross_fit(problem, plan, like.C if like else _C[type(inputs)], searches, threads)
+    C = like.C if like else _C[type(inputs)]
+    if isinstance(inputs, LevelInputs):  # their scales follow the evidence, so C needs no search
+        return cross_fit(problem, plan, C, False, threads, inputs.matrix(shown))
+    fit = cross_fit(problem, plan, C, like is None, threads)
     if isinstance(inputs, NgramInputs):
         return with_naive_bayes(fit, problem, plan, like.bayes_share if like else None, threads)
     return fit
-
-
-def _read_categories(
-    data: Labelled, rows: Encoded, dense: np.ndarray, n_levels: np.ndarray, plan: Plan, most: int
-) -> tuple[np.ndarray, PooledLevels, list[LevelInputs]]:
-    """Return the features to pass on, the levels to pool, and the inputs of a machine, if any.
-
-    A category of many levels that tells nothing, alone or with another feature, is in none.
-    """
-    is_many = n_levels[dense] > MANY_LEVELS
-    passed, y = dense[~is_many], data.y[plan.training]
-    counts, scales, pooled = {}, {}, []
-    for feature in np.flatnonzero(n_levels) if is_many.any() else []:
-        codes = rows.codes(feature)
-        counts[feature] = np.bincount(codes, minlength=n_levels[feature] + 1)
-        codes = codes[plan.training]
-        if (evidence := weigh_evidence(codes, y)).is_enough:
-            scales[feature] = evidence.variance**0.5
-        partners = (rows.take(other)[plan.training] for other in passed)
-        if n_levels[feature] > MANY_LEVELS and (feature in scales or interacts(codes, y, partners)):
-            pooled.append(feature)
-    pooled_levels = PooledLevels.learn(np.array(pooled, np.int64), [counts[k] for k in pooled])
-    if not scales.keys() & pooled:
-        return passed, pooled_levels, []
-    # The categories of few levels join in, since what they explain would be noise to the others.
-    tables = np.array(list(scales)), np.array(list(scales.values())), [counts[k] for k in scales]
-    return passed, pooled_levels, [LevelInputs.learn(*tables, most)]
 
 
 def _mix(
@@ -154,12 +141,19 @@ def _mix(
     some = Encoded(rows.X[sample], rows.dense[sample], rows.places)
     for k in kept:
         machine, factor = stage.machines[k], float(scale * mixture.factors[k])
+        factor *= _TRUST_IN_LEVELS if isinstance(machine.inputs, LevelInputs) else 1
         terms = machine.terms(some)
         machines.append(replace(machine, factor=factor, mean_terms=terms.mean(axis=0)))
         owners = stage.dense.searchsorted(machine.sources, side="right") - 1
         spreads[owners] += factor**2 * terms.var(axis=0).sum(axis=1)
-    # A gain is twice the fall in loss, as in trees. Columns share it by their terms' variance.
-    gains = 2 * max(mixture.gain, 0) * len(data.y) * spreads / (spreads.sum() or 1)
+    # The columns share the gain by the variance of their terms.
+    gains = max(mixture.gain, 0) * len(data.y) * spreads / (spreads.sum() or 1)
     intercept = (scale * mixture.intercept).astype(np.float32)
-    stage = replace(stage, machines=machines, intercept=intercept, gains=gains)
+    stage = replace(
+        stage,
+        machines=machines,
+        intercept=intercept,
+        gains=gains,
+        loss_left=mixture.log_loss * len(data.y),
+    )
     return stage, [scores[k] for k in kept]

@@ -93,8 +93,8 @@ class FirstStage:
     """The trees' features are those `passed` on, the `pooled` levels and the machines' scores.
 
     `gains` is the fall in out-of-fold loss that the machines owe to each of the `dense` features,
-    with a text's n-grams counted in the feature before them. `seen` has a hash of each row that
-    the machines were trained on, for a warm start.
+    with a text's n-grams counted in the feature before them, and `loss_left` is what remains.
+    `seen` has a hash of each row that the machines were trained on, for a warm start.
     """
 
     n_features: int
@@ -102,13 +102,15 @@ class FirstStage:
     n_levels: np.ndarray  # of those
     passed: np.ndarray
     pooled: PooledLevels
+    decisive: np.ndarray  # the pooled features that some training rows hid from the trees
     machines: list[Machine]
     intercept: np.ndarray
     gains: np.ndarray
+    loss_left: float
     seen: np.ndarray
 
     def __post_init__(self) -> None:
-        for name in "dense", "passed":
+        for name in "dense", "passed", "decisive":
             check_array(getattr(self, name), name, np.int64, (None,))
             check_indices(getattr(self, name), "a feature", self.n_features)
         check_array(self.n_levels, "n_levels", np.int64, self.dense.shape)
