@@ -171,7 +171,7 @@ class StackLearner:
     def _out_of_fold(
         self, held_out: HeldOut, data: Labelled, offsets: np.ndarray | None
     ) -> HeldOut | None:
-        """Return the stage's scores of all rows, if the trees add so little that they can stand in."""
+        """Return the stage's scores of all rows, if the trees add little to them."""
         if offsets is None or data.splitter.times is not None:
             return None
         rows, y, weights, scores = held_out
