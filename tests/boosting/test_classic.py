@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, softmax
+from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from polymargin import DiscreteBoostClassifier, GentleBoostClassifier
@@ -15,7 +16,7 @@ X = RNG.normal(size=(200, 4)).astype(np.float32)
 Y = (X + RNG.normal(size=X.shape)).argmax(axis=1)
 WEIGHTS = RNG.uniform(0.5, 2, len(Y))  # uneven, so that no two splits tie
 IS_OWN = np.eye(M)[Y]
-EXACT = {"n_estimators": 6, "max_bins": 255}  # a bin for every value
+EXACT = {"n_estimators": 6, "max_bins": 255, "calibrate": False}  # a bin for every value
 
 
 def gentle_c(scores, T, u):
@@ -83,3 +84,32 @@ def test_gentle_boosting_refuses_a_model_too_large_to_save():
     labels = np.tile(np.arange(1500), 2)
     with pytest.raises(ValueError, match="14,400,000,000 bytes of leaf values"):
         GentleBoostClassifier().fit(labels[:, None], labels)
+
+
+@pytest.mark.parametrize("kind", [GentleBoostClassifier, DiscreteBoostClassifier])
+def test_calibration_mends_the_probabilities_and_changes_nothing_else(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3400, 4))
+    y = (2 * X + rng.gumbel(size=X.shape)).argmax(axis=1)
+    model, plain = (kind(calibrate=c).fit(X[:400], y[:400]) for c in (True, False))
+    assert_array_equal(model.model_.nodes, plain.model_.nodes)
+    assert_array_equal(model.predict(X), plain.predict(X))
+    best, fitted, raw = (
+        log_loss(y[400:], P[400:])
+        for P in (softmax(2 * X, axis=1), model.predict_proba(X), plain.predict_proba(X))
+    )
+    assert fitted < 1.35 * best < np.log(4) < raw
+
+
+@pytest.mark.parametrize("unit", ["groups", "time"])
+def test_calibration_holds_out_whole_subjects(unit):
+    """A subject's rows are alike and share a label, which says nothing about other subjects."""
+    rng = np.random.default_rng(0)
+    subjects = np.repeat(np.arange(120), 5)
+    X = rng.normal(size=(120, 4))[subjects] + 0.01 * rng.normal(size=(600, 4))
+    y, new = rng.integers(3, size=120)[subjects], rng.normal(size=(500, 4))
+    told, untold = (
+        GentleBoostClassifier(n_estimators=60).fit(X, y, **given).predict_proba(new).max(axis=1)
+        for given in ({unit: subjects}, {})
+    )
+    assert told.mean() < 0.5 < 0.7 < untold.mean()

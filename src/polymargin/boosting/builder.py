@@ -51,6 +51,12 @@ class ForestBuilder:
                 kept = Trees(starts, nodes, sets[: np.count_nonzero(nodes["rule"] == IN_SET)])
                 self.add(kept, values[: starts[-1]], covers[: starts[-1]])
 
+    def zero_leaves(self) -> None:
+        """Let the trees so far add nothing to any score, and no feature count as important."""
+        for trees, values, _ in self._parts:
+            values[:], trees.nodes["gain"] = 0, 0
+        self._gains, self._n_parts_in_gains = None, 0
+
     def gains(self) -> np.ndarray:
         """Return each feature's total gain so far."""
         if self._gains is None:

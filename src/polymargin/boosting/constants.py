@@ -53,6 +53,10 @@ class Constants:
 
     # Stopping. Progress is judged over the last quarter of the rounds, and at least so many.
     patience: int = 8
+    # While the loss has fallen by less than this share in all, the trees may still be looking for
+    # an interaction, of which no single split shows a trace. They get so many rounds to find it.
+    flat_share: float = 0.05
+    flat_rounds: int = 48
     # Below this log-loss, progress is judged in absolute terms, or perfect models would never stop.
     negligible_loss: float = 0.02
     # With fewer held-out rows than this the curve is noise, and the model gets `blind_rounds`.

@@ -87,14 +87,14 @@ def boost(
     builder = interrupted.builder if interrupted else builder
     bins = builder.bins if builder else None
     plan = _plan(rows.summarise(seed), totals, n_levels, chosen or {}, constants, bins)
-    settings = plan.settings
+    settings, has_offsets = plan.settings, rows.offsets is not None
     booster = Booster(
         make_shards(rows, plan),
         plan,
         totals,
         loss,
         temperature,
-        rows.offsets is not None,
+        has_offsets,
         seed,
         lambda progress: report(progress, settings),
     )
@@ -106,7 +106,9 @@ def boost(
     )
     end = booster.fit(start)
     report(end, settings)
-    curve = np.array([check[:2] for check in end.checks]).reshape(-1, 2)
+    curve = np.array([check[:2] for check in end.checks if check.rounds or has_offsets]).reshape(
+        -1, 2
+    )
     return Fit(
         end.builder.build(), booster.settings_for(end.builder), curve, end.held_out, end.trial
     )

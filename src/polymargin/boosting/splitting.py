@@ -138,9 +138,9 @@ def sharpen_candidate(histograms: Histograms, tree: Frontier, leaf: int, rules: 
             below += simd.load(histogram, (cut - distance, 0))
         if cut + distance + 1 < len(histogram):
             above += simd.load(histogram, (cut + distance + 1, 0))
-    allowance = rules.sharp_jump * rules.chance_level * gain_by_chance(sums, np.int64(WHOLE))
-    if split_gain(below, below + above, ridge) > allowance:
+    chance = gain_by_chance(sums, np.int64(WHOLE))
+    if split_gain(below, below + above, ridge) > rules.sharp_jump * rules.chance_level * chance:
         candidate = tree.candidates[leaf]
         candidate.rule, candidate.threshold = rule, last_bin_at(grid, grid.start + cut)
-        candidate.gain += score - unsplit - state.gain
+        candidate.gain = _beyond_chance(float(score - unsplit), chance, len(histogram), rules)
         state.gain, state.n_moved = score - unsplit, n_moved

@@ -110,13 +110,15 @@ class Booster:
 
     def _boost_until_stalled(self, progress: Progress) -> Check:
         builder, settings, judge = progress.builder, self.plan.settings, self._smooth_loss(0)
-        monitor = Monitor(settings, self.totals.n_held_out, progress.checks)
+        monitor = Monitor(settings, self.totals.n_held_out, progress.checks, self.has_offsets)
         most_rounds = max(int(settings.n_estimators / self._stretch()), builder.n_rounds + 1)
 
         def mean_losses(factors: np.ndarray) -> np.ndarray:
             return self.shards.held_out_losses(judge, factors) / self.totals.held_out
 
         self._enter(builder, is_scored=False)
+        if not builder.n_rounds:
+            monitor.check(0, mean_losses)
         while True:
             self._add_round(builder)
             if monitor.is_due(builder.n_rounds) or builder.n_rounds == most_rounds:
@@ -128,12 +130,15 @@ class Booster:
     def _go_back(self, progress: Progress, best: Check) -> Progress:
         """Return to the best round, or to the start if the rows are few, and set the last round."""
         builder, settings, totals = progress.builder, self.plan.settings, self.totals
-        builder.truncate(best.rounds)
+        builder.truncate(max(best.rounds, 1))
+        if not best.rounds:  # no tree improved on the offsets, but a forest needs a round
+            builder.zero_leaves()
         if self.loss.is_smooth:
             builder.scale = best.scale
         trial = builder.build()
         held_out = self.shards.score_held_out(trial)
-        if totals.joining.any() and self.plan.shape.n_rows < settings.constants.restart_rows:
+        is_small = self.plan.shape.n_rows < settings.constants.restart_rows
+        if best.rounds and totals.joining.any() and is_small:
             builder.truncate(0)
             builder.baseline = self._baseline(totals.training + totals.joining)
         last_round = min(math.ceil(best.rounds * self._stretch()), settings.n_estimators)
@@ -170,6 +175,8 @@ class Booster:
         if self.has_offsets:
             return np.zeros(len(class_totals), np.float32)
         is_present = self.totals.training + self.totals.joining > 0
-        logits = np.log(np.where(is_present, class_totals + 1, _ABSENT_ROWS))
+        # Scores sum to zero, so a very low one lifts the others, which only some losses ignore.
+        least = _ABSENT_ROWS if self.loss.shift_invariant else 1.0
+        logits = np.log(np.where(is_present, class_totals + 1, least))
         logits *= self._smooth_loss(0).surrogate.scale
         return (logits - logits.mean()).astype(np.float32)
