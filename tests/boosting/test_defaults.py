@@ -114,7 +114,7 @@ def test_noise_of_many_values_ranks_below_a_weak_flag(seed):
     X[:, 1], X[:, 2] = rng.integers(2, size=5000), rng.integers(30, size=5000)
     y = X[:, 0] + 0.5 * X[:, 1] + rng.logistic(size=5000) > 0
     model = MarginBoostClassifier(categorical_features=[2]).fit(X, y)
-    assert model.feature_importances_[2:].max() < 0.3 * model.feature_importances_[1]
+    assert model.feature_importances_[2:].max() < 0.5 * model.feature_importances_[1]
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,8 @@ def test_a_validated_warm_start_with_no_round_to_add_keeps_the_model():
 def test_a_class_of_weight_zero_may_be_left_out_beside_a_validation_set():
     X, y, _ = known_odds(200)
     model = MarginBoostClassifier(class_weight={0: 0}).fit(X, y, X_val=X[y > 0], y_val=y[y > 0])
-    assert_array_equal(model.classes_, [1, 2])
+    assert_array_equal(model.classes_, [0, 1, 2])
+    assert model.predict_proba(X)[:, 0].max() < 1e-4
 
 
 def test_small_numpy_integers_act_as_python_integers():

@@ -21,15 +21,14 @@ class Constants:
     word_leaves: int = 8
     word_ridge: float = 0.01
     many_words: int = 500
-    # A dense feature is searched in proportion to its importance so far, to this power...
-    importance_power: float = 0.5
-    # ...plus this share of the mean, so that one which has not helped yet still gets its chance.
-    exploration: float = 1.0
+    # A dense feature's search weight is the root of its importance, plus a part that all get alike.
+    # That is up to so many times the mean where most features matter, as variety helps there.
+    exploration: float = 30.0
     # A split's gain counts toward importance beyond the level that noise passes this often.
     significance: float = 0.01
 
     # Rows. Those with a smaller gradient are thinned out even if `max_samples` allows them all.
-    least_cutoff: float = 0.02
+    least_cutoff: float = 0.04
 
     # Growth. A wave splits this share of the leaves. Fewer is closer to best-first, but slower.
     wave_share: float = 0.35

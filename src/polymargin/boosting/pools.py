@@ -35,12 +35,10 @@ def choose_pool(
         if n_dense < len(dense) and index & (index - 1) == 0:  # in rounds 0, 1, 2, 4, 8...
             gains = screening_gains(screen(True, key), rules, rules.chance_level)
             importances += builder.trees_per_round * gains
-        weights = importances**settings.constants.importance_power
-        weights += settings.constants.exploration * weights.sum() / len(weights) + _LEAST_WEIGHT
+        weights = _search_weights(importances, settings.constants.exploration)
         count: float = settings.max_features
         if is_free:  # where few features have all the weight, few need searching
-            evenness = weights.sum() ** 2 / (weights @ weights) / len(weights)
-            count = max(count * math.sqrt(evenness), min(count, FEWEST_FEATURES))
+            count = max(count * math.sqrt(_evenness(weights)), min(count, FEWEST_FEATURES))
         chosen = draw_by_weight(weights, n_dense, key)
         dense, rates = dense[chosen], capped_rates(weights[chosen], count)
     if n_sparse < len(sparse):  # a sparse feature is soon used up, so only its present gain counts
@@ -51,6 +49,17 @@ def choose_pool(
             weights = gains[chosen] + _LEAST_WEIGHT
             sparse_rates = capped_rates(weights, settings.constants.sparse_per_tree)
     return Pool.of(plan.bins, FeatureKinds(dense, sparse), rates, sparse_rates)
+
+
+def _search_weights(importances: np.ndarray, exploration: float) -> np.ndarray:
+    """Favour the important features, and the more so the fewer of them there are."""
+    weights = np.sqrt(importances) + _LEAST_WEIGHT
+    return weights + weights.sum() / len(weights) * (0.3 + exploration * _evenness(weights) ** 2)
+
+
+def _evenness(weights: np.ndarray) -> float:
+    """Return the effective number of the weights, as a share of all."""
+    return weights.sum() ** 2 / (weights @ weights) / len(weights)
 
 
 def capped_rates(weights: np.ndarray, count: float) -> np.ndarray:

@@ -142,7 +142,7 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
         validation_fraction=held_out_share(n_rows),
         tol=0.02,
         pool_sizes=(_dense_pool(max_features, shape), sparse_pool),
-        cheap_rounds=min(max(3e6 * n_classes / n_rows, 8 * n_classes + 8), 300),
+        cheap_rounds=min(max(3e6 * n_classes / n_rows, 8 * n_classes + 8), 120),
         constants=constants,
     )
 
