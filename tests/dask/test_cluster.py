@@ -31,7 +31,7 @@ from polymargin.dask.team import Team
 from polymargin.features import Schema
 
 pytestmark = pytest.mark.usefixtures("client")
-UNSHARPENED = Constants(sharp_jump=np.inf)
+AS_ON_A_CLUSTER = Constants(narrowed_rows=0, sharp_jump=np.inf)
 
 
 def spread(*arrays):
@@ -99,14 +99,14 @@ def test_histograms_add_up_to_the_trees_of_one_machine(data):
 
 @pytest.mark.parametrize("n_sparse", [0, 200])
 def test_merged_bins_add_up_to_the_trees_of_one_machine(data, n_sparse):
-    """A leaf merges up to 60 bins into a few. Only one machine sharpens thresholds."""
+    """A leaf merges up to 60 bins into a few. Only one machine narrows ranges and sharpens."""
     rng, y = np.random.default_rng(0), data[1]
     words = rng.random((len(y), n_sparse)) < 0.01 + 0.02 * (y[:, None] == np.arange(n_sparse))
     X = np.hstack([(data[0] * 5).round().clip(-30, 30), words])
     X[::7, 0] = np.nan
     parameters = {"n_estimators": 2, "max_samples": 1.0, "max_leaf_nodes": 12}
     model = DaskMarginBoostClassifier(**parameters).fit(*spread(X, y))
-    with mock.patch.dict(boost.__kwdefaults__, constants=UNSHARPENED):
+    with mock.patch.dict(boost.__kwdefaults__, constants=AS_ON_A_CLUSTER):
         local = MarginBoostClassifier(**parameters).fit(X, y)
         unmerged = MarginBoostClassifier(rows_per_threshold=0, **parameters).fit(X, y)
     assert_allclose(model.margin_vectors(X), local.margin_vectors(X), atol=1e-4)

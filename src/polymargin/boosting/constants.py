@@ -28,14 +28,20 @@ class Constants:
     significance: float = 0.01
 
     # Rows. Those with a smaller gradient are thinned out even if `max_samples` allows them all.
-    least_cutoff: float = 0.04
+    least_cutoff: float = 0.03
 
     # Growth. A wave splits this share of the leaves. Fewer is closer to best-first, but slower.
     wave_share: float = 0.35
     # Until a tree has this share of its leaves, all are split, as nearly all would be anyway.
     young_share: float = 1 / 16
+    # Some tables reward many thresholds and others few. So each leaf draws its own
+    # `rows_per_threshold`, from a range of so many doublings around the setting.
+    threshold_octaves: float = 8.0
     # More thresholds than this gain nothing, and their histograms leave the first-level cache.
     most_thresholds: int = 32
+    # In a leaf of up to so many rows, thresholds fall between its own extremes. A larger one tries
+    # enough thresholds to hit its rows anyway.
+    narrowed_rows: int = 400
     # A threshold is sharpened where the label jumps by so many times the level of chance.
     sharp_jump: float = 1.0
     # Weighs a category split's gain against what ordering so many levels gains by chance.

@@ -41,6 +41,8 @@ class Rules(NamedTuple):
     most_thresholds: int = 255
     sharp_jump: float = np.inf
     category_penalty: float = 0.0
+    narrowed_rows: int = 0
+    threshold_octaves: float = 0.0
     chance_level: float = 0.0  # gains up to so many times `gain_by_chance` may well be chance
 
 

@@ -21,6 +21,7 @@ from polymargin.boosting.histograms import (
     fill_histograms,
     lay_grid,
     lay_grids,
+    narrow_ranges,
 )
 from polymargin.boosting.sampling import Sample, draw_sample, partition
 from polymargin.boosting.sketching import gain_by_chance
@@ -139,6 +140,8 @@ def _search_wave(
         turn += 1
         if turn % n_shares != share:
             continue
+        if state.n_rows <= rules.narrowed_rows:
+            narrow_ranges(tree, leaf, sample, job.by_row)
         n_grids = lay_grids(histograms, tree, leaf, pool, rules)
         grids = histograms.grids[:n_grids]
         fill_histograms(histograms.sums, grids, tree.searched, pool, job.by_row, sample, leaf)

@@ -102,7 +102,8 @@ def lay_grids(histograms: Histograms, tree: Frontier, leaf: int, pool: Pool, rul
     key, n_rows = tree.leaves[leaf].key, tree.leaves[leaf].n_rows
     n_dense = _draw_features(histograms, pool.rates, key)
     n_grids = n_dense + len(pool.sparse_rates)
-    n_thresholds, start = count_thresholds(n_rows, rules), WHOLE + 1
+    octaves = rules.threshold_octaves * (uniform(key, np.int64(-2)) - 0.5)
+    n_thresholds, start = count_thresholds(n_rows * 2**octaves, rules), WHOLE + 1
     for k in range(n_grids):
         grid, first, low, wanted = histograms.grids[k], start + 1, MISSING + 1, n_thresholds
         if k >= n_dense:
@@ -124,6 +125,20 @@ def lay_grids(histograms: Histograms, tree: Frontier, leaf: int, pool: Pool, rul
 @subkernel
 def _add(sums: np.ndarray, place: int, sketch: Any) -> None:
     simd.store(sums, (place, 0), simd.load(sums, (place, 0)) + sketch)
+
+
+@subkernel
+def narrow_ranges(tree: Frontier, leaf: int, sample: Sample, by_row: np.ndarray) -> None:
+    """Shrink the ranges that a leaf has inherited to the bins that its rows are in."""
+    members, ranges = sample.members[sample.bounds[leaf, 0] : sample.bounds[leaf, 1]], tree.ranges
+    for first in range(0, ranges.shape[2], simd.WORD_WIDTH):
+        highest = simd.load_word(by_row, (members[0].row, first))
+        below = highest - 1  # which wraps MISSING round to the top, out of the way
+        for member in members:
+            own_bins = simd.load_word(by_row, (member.row, first))
+            below, highest = simd.minimum(below, own_bins - 1), simd.maximum(highest, own_bins)
+        simd.store(ranges, (leaf, 0, first), below + 1)
+        simd.store(ranges, (leaf, 1, first), highest)
 
 
 @subkernel

@@ -75,6 +75,8 @@ class Settings:
             most_thresholds=constants.most_thresholds if self.rows_per_threshold else MAX_BINS,
             sharp_jump=constants.sharp_jump if self.rows_per_threshold else math.inf,
             category_penalty=constants.category_penalty,
+            narrowed_rows=constants.narrowed_rows,
+            threshold_octaves=constants.threshold_octaves,
             chance_level=chance_level(n_classes, constants),
         )
 

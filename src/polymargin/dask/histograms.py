@@ -1,7 +1,8 @@
 """A wave's histograms on their way from the workers to the client, and the search in their sum.
 
-Workers fill them as one machine does, and leave the empty bins behind. Thresholds are not
-sharpened, as that would take a second round trip for each wave.
+Workers fill them as one machine does, and leave the empty bins behind. Two steps of one machine
+would each cost another round trip, and are left out: narrowing a leaf's ranges to its own rows,
+and sharpening a threshold.
 """
 
 from collections.abc import Sequence

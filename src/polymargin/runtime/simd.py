@@ -132,7 +132,12 @@ class _Code:
         return self.builder.call(function, arguments)
 
     def larger(self, first: Any, second: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered(">", first, second), first, second)
+        return self.builder.select(self.exceeds(first, second), first, second)
+
+    def exceeds(self, first: Any, second: Any) -> Any:
+        if isinstance(self.lanes.dtype, types.Float):
+            return self.builder.fcmp_ordered(">", first, second)
+        return self.builder.icmp_unsigned(">", first, second)
 
     def halves(self, vector: Any) -> list[Any]:
         width = vector.type.count
@@ -222,6 +227,13 @@ def with_lane(code: _Code, vector: Any, lane: Any, scalar: Any) -> Any:
 def maximum(code: _Code, vector: Any, other: Any) -> Any:
     """Take the larger value in each lane."""
     return code.larger(vector, code.operand(other, 1))
+
+
+@_gives_same
+def minimum(code: _Code, vector: Any, other: Any) -> Any:
+    """Take the smaller value in each lane."""
+    other = code.operand(other, 1)
+    return code.builder.select(code.exceeds(vector, other), other, vector)
 
 
 @_gives_scalar
