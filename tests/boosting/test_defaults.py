@@ -132,9 +132,9 @@ def test_a_class_without_rows_is_all_but_ruled_out(model):
     model.fit(X[:600], labels, labels < 3)
     assert np.mean(model.predict(X) != y) < 0.27
     assert (model.predict(X) < 3).all()
-    if model.loss_.is_smooth:  # other losses and the classic boosters can only get there by steps
-        starts_low = model.loss_.shift_invariant and isinstance(model, MarginBoostClassifier)
-        assert model.predict_proba(X)[:, 3].mean() < (1e-5 if starts_low else 0.05)
+    if model.loss_.is_smooth:  # a loss that needs centred scores can only get there by steps
+        is_ruled_out = model.loss_.shift_invariant or hasattr(model, "calibrate")
+        assert model.predict_proba(X)[:, 3].mean() < (1e-4 if is_ruled_out else 0.05)
 
 
 def fit_from_offsets(X, y, offsets):

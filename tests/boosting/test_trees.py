@@ -1,12 +1,12 @@
 """The fast kernels against naive ones."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from polymargin import MarginBoostClassifier
 from polymargin.boosting import growing
+from polymargin.boosting.fitting import fit_forest
 from polymargin.boosting.trees import ABOVE_OR_MISSING, IN_SET
 from polymargin.losses import get_loss
 
@@ -22,12 +22,17 @@ ONE_GREEDY_TREE = {
 
 
 def mixed_table(n_classes, n_levels, n_rows=900):
+    """Return two features of numbers and one of categories, labels, and the numbers of levels."""
     rng = np.random.default_rng(n_levels)
     numbers = np.where(rng.random((n_rows, 2)) < 0.15, np.nan, rng.normal(size=(n_rows, 2)))
     levels = rng.integers(n_levels, size=n_rows)
-    X = pd.DataFrame({"a": numbers[:, 0], "b": numbers[:, 1], "c": levels.astype(str)})
     y = (levels * 7 + (numbers[:, 0] > 0) + rng.integers(2, size=n_rows)) % n_classes
-    return X, y
+    return np.column_stack([numbers, levels]), y, np.array([0, 0, n_levels])
+
+
+def forest_of(X, y, n_levels, threads=1, **chosen):
+    options = {"n_levels": n_levels, "loss": get_loss("coherence"), "chosen": chosen}
+    return fit_forest(X, y, np.ones(len(y)), n_classes=y.max() + 1, threads=threads, **options)[0]
 
 
 def naive_leaves(forest, tree, matrix):
@@ -51,17 +56,16 @@ def naive_leaves(forest, tree, matrix):
     ("n_classes", "n_levels", "max_leaves"), [(3, 5, 20), (16, 70, 20), (37, 600, 300)]
 )
 def test_scores_and_covers_match_a_naive_walk(n_classes, n_levels, max_leaves):
-    X, y = mixed_table(n_classes, n_levels, n_rows=3000)
-    model = MarginBoostClassifier(n_estimators=3, max_leaf_nodes=max_leaves, max_samples=1.0)
-    forest, matrix = model.fit(X, y).model_, model.schema_.encode(X)
+    X, y, levels = mixed_table(n_classes, n_levels, n_rows=3000)
+    forest = forest_of(X, y, levels, n_estimators=3, max_leaf_nodes=max_leaves, max_samples=1.0)
     assert np.diff(forest.starts).max() == max_leaves
     expected = np.tile(forest.baseline, (len(X), 1))
     for tree, start in enumerate(forest.starts[:-1]):
-        leaves = naive_leaves(forest, tree, matrix)
+        leaves = naive_leaves(forest, tree, X)
         expected += forest.values[start + leaves]
         assert_array_equal(np.bincount(leaves), forest.covers[start : forest.starts[tree + 1]])
-    assert_allclose(model.margin_vectors(X), expected, atol=1e-5)
-    one_by_one = np.vstack([model.margin_vectors(X[i : i + 1]) for i in range(40)])
+    assert_allclose(forest.scores(X, 2), expected, atol=1e-5)
+    one_by_one = np.vstack([forest.scores(X[i : i + 1], 1) for i in range(40)])
     assert_allclose(one_by_one, expected[:40], atol=1e-5)
 
 
@@ -95,22 +99,21 @@ def test_a_stump_takes_the_best_split_and_its_newton_step(seed):
 def test_one_split_separates_any_set_of_thousands_of_levels():
     rng = np.random.default_rng(0)
     class_of_level, levels = rng.integers(2, size=3000), np.tile(np.arange(3000), 3)
-    X = pd.DataFrame({"shop": pd.Categorical(levels)})
-    model = MarginBoostClassifier(max_leaf_nodes=2, **ONE_GREEDY_TREE)
-    assert model.fit(X, class_of_level[levels]).score(X, class_of_level[levels]) == 1
+    X, y = levels[:, None].astype(float), class_of_level[levels]
+    forest = forest_of(X, y, np.array([3000]), max_leaf_nodes=2, **ONE_GREEDY_TREE)
+    assert_array_equal(forest.scores(X, 1).argmax(axis=1), y)
 
 
 def test_sharing_a_tree_among_threads_changes_nothing(monkeypatch):
-    X, y = mixed_table(5, 40)
-    alone = MarginBoostClassifier(n_estimators=4, n_jobs=1).fit(X, y)
+    alone = forest_of(*mixed_table(5, 40), n_estimators=4)
     monkeypatch.setattr(growing, "_WORTH_SHARING_A_TREE", 0)
-    shared = MarginBoostClassifier(n_estimators=4, n_jobs=16).fit(X, y)
-    assert_array_equal(shared.model_.nodes, alone.model_.nodes)
-    assert_array_equal(shared.model_.values, alone.model_.values)
+    shared = forest_of(*mixed_table(5, 40), threads=16, n_estimators=4)
+    assert_array_equal(shared.nodes, alone.nodes)
+    assert_array_equal(shared.values, alone.values)
 
 
 @pytest.mark.parametrize("rows_per_leaf", [1, 30])
 def test_min_samples_leaf_holds(rows_per_leaf):
-    model = MarginBoostClassifier(n_estimators=3, min_samples_leaf=rows_per_leaf, max_leaf_nodes=99)
-    covers = model.fit(*mixed_table(4, 9)).model_.covers
+    limits = {"min_samples_leaf": rows_per_leaf, "max_leaf_nodes": 99}
+    covers = forest_of(*mixed_table(4, 9), n_estimators=3, **limits).covers
     assert rows_per_leaf <= covers.min() < 2 * rows_per_leaf + 5

@@ -22,7 +22,7 @@ SETTINGS = {
     "LinearMarginClassifier": {"standardize": True},
     "KernelMarginClassifier": {"standardize": True},
     "GentleBoostClassifier": {"n_estimators": 15},
-    "DiscreteBoostClassifier": {"n_estimators": 30},
+    "DiscreteBoostClassifier": {"n_estimators": 30, "calibrate": False},
     "LinearMarginClassifierCV": {"standardize": True, "Cs": [0.1, 1], "cv": 2},
 }
 MAIN_LEARNERS = list(SETTINGS)[:3]

@@ -13,11 +13,12 @@ from polymargin.boosting.forest import Forest
 from polymargin.boosting.rows import HeldOut, Rows
 from polymargin.losses import Loss
 from polymargin.validation import Splitter
-from polymargin.validation.calibration import fit_scale, scaled_log_losses
+from polymargin.validation.calibration import Scale, fit_scale, log_losses
 
 TRIAL_SHARE = 1 / 3  # of the rounds; a full trial gives hardly better probabilities
 _N_FOLDS, _ENOUGH_UNITS = 4, 40  # folds are used until so many rows, or groups, were held out
 _SPREAD_ROWS = 2000
+_LIFT = 8.0  # of the classes that have rows, in units of the loss's scale
 _PRIOR_DEVIATION = 1.0  # of the logarithm of the best spread, around the loss's scale
 
 
@@ -42,13 +43,26 @@ def calibrated(
         return forest, HeldOut.empty(rows.n_classes)
     y, weights = rows.y[held_out], rows.weights[held_out]
     shares = weights / weights.sum()
-    factor = fit_scale(
-        lambda factors: scaled_log_losses(loss, scores, y, shares, factors),
-        1 / (shares @ shares),
-        spread=_PRIOR_DEVIATION,
-    ).factor
-    scale = factor * _to_unit_spread(forest, rows, np.arange(len(rows.y)), loss)
-    return replace(forest, scale=scale), HeldOut(held_out, y, weights, factor * scores)
+
+    def best_scale(shift: np.ndarray) -> tuple[Scale, np.ndarray]:
+        def mean_losses(factors: np.ndarray) -> np.ndarray:
+            return np.array([log_losses(loss, f * scores + shift, y) @ shares for f in factors])
+
+        return fit_scale(mean_losses, 1 / (shares @ shares), spread=_PRIOR_DEVIATION), shift
+
+    best, shift = min(map(best_scale, _shifts(rows, loss)), key=lambda pair: pair[0].log_loss)
+    scale = best.factor * _to_unit_spread(forest, rows, np.arange(len(rows.y)), loss)
+    forest = replace(forest, baseline=(shift / scale).astype(np.float32), scale=scale)
+    return forest, HeldOut(held_out, y, weights, best.factor * scores + shift)
+
+
+def _shifts(rows: Rows, loss: Loss) -> list[np.ndarray]:
+    """List margin vectors to try adding: zero, and one that rules out the classes without rows."""
+    is_present = np.bincount(rows.y, minlength=rows.n_classes) > 0
+    if is_present.all():
+        return [np.zeros(rows.n_classes)]
+    lift = (is_present - is_present.mean()) / (1 - is_present.mean())
+    return [np.zeros(rows.n_classes), _LIFT * loss.surrogate.scale * lift]
 
 
 def _to_unit_spread(forest: Forest, rows: Rows, trained: np.ndarray, loss: Loss) -> float:
