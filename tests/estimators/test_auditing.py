@@ -83,6 +83,16 @@ def test_copies_of_a_wrong_row_do_not_vouch_for_it():
     assert (found.rows % 1000 < 30).sum() >= 3 * 28
 
 
+@pytest.mark.parametrize("steering", ["groups", "time"])
+def test_a_subject_that_is_wrong_throughout_does_not_vouch_for_itself(steering):
+    X, y, _ = flipped_clusters()
+    subjects = np.repeat(np.arange(1000), 5)
+    visits = X.to_numpy()[subjects] + np.random.default_rng(0).normal(0, 0.001, (5000, 4))
+    when = np.random.default_rng(0).permutation(1000)[subjects]
+    found = audit(visits, y[subjects], **{steering: when})
+    assert (subjects[found.rows] < 30).sum() >= 5 * 26
+
+
 def test_too_few_rows_and_foreign_estimators_are_refused():
     with pytest.raises(ValueError, match="too few rows"):
         audit([[0.0], [1.0]], [0, 1])

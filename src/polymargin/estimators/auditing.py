@@ -12,7 +12,7 @@ from polymargin.estimators.cross_validation import out_of_fold
 from polymargin.features import Encoded
 from polymargin.validation.mislabels import chances_of_error
 
-_N_FOLDS = 3  # twice three folds cost as much as five, and rank wrong labels better
+_FOLDS = 2, 3  # of the two passes, which cost less than five folds and rank wrong labels better
 _PROBABLE = 0.5
 _WEIGHT_OF_SUSPECTS = 0.01  # not 0, which could take a whole class out of training
 
@@ -55,14 +55,14 @@ def audit(
     data = judge._training_set(X, y, None, groups=groups, time=time)
     rows, splitter = Encoded(data.task.schema, data.X), data.splitter
     if splitter.times is not None:  # hindsight is fair here, so stretches of time act as groups
-        splitter = replace(splitter, times=None, groups=splitter.folds(_N_FOLDS, seed=0) + 1)
+        splitter = replace(splitter, times=None, groups=splitter.folds(max(_FOLDS), seed=0) + 1)
 
     logits, doubt = np.zeros((len(data.y), len(data.task.classes))), np.zeros(len(data.y))
     n_scores = np.zeros(len(data.y), np.intp)
     units = {"groups": data.groups, "time": data.times}
-    for seed in range(2):
+    for seed, n_folds in enumerate(_FOLDS):
         weights = np.where(doubt > _PROBABLE, _WEIGHT_OF_SUSPECTS, 1.0)
-        splits = splitter.splits(_N_FOLDS, seed)
+        splits = splitter.splits(n_folds, seed)
         for fold in out_of_fold(judge, rows, data.y, splits, sample_weight=weights, **units):
             logits[fold.rows] += _logits(fold.estimator, fold.scores)
             n_scores[fold.rows] += 1
