@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import polymargin
 from polymargin.export import to_onnx
+from polymargin.features import Schema
 
 
 def save(name, **columns):
@@ -128,3 +130,15 @@ def test_embeddings_and_times_in_parquet_are_features(run):
     session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
     found = session.run(["probabilities"], {"vector": vectors, "at": hours * 3600.0})[0]
     assert_allclose(found, run("predict a.polymargin a.parquet --proba").table[:, 1:], atol=1e-5)
+
+
+def test_periods_and_zones_in_parquet_are_read_as_in_python(run):
+    moments = pd.date_range("2024-01-01", periods=900, freq="1331min", tz="Europe/Oslo")
+    X = pd.DataFrame({"month": moments.tz_localize(None).to_period("M"), "moment": moments})
+    X.assign(y=moments.hour // 8).to_parquet("a.parquet")
+    run("train a.parquet -t y --no-holdout")
+    model = polymargin.load("a.polymargin")
+    assert model.schema_ == replace(Schema.learn(X), file=model.schema_.file)
+    seconds = model.schema_.encode(X)[:, model.schema_.starts[:-1]]
+    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    assert session.run(["label"], {"X": seconds})[0].tolist() == (moments.hour // 8).tolist()

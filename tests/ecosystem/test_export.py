@@ -184,6 +184,7 @@ def test_the_graph_matches_spellings_as_python_does(n_others):
         "KöLN",
         "Aa",
         "aa",
+        " Aa",
         "Newyork",
         "a b c d e f",
         "7",

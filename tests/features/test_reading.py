@@ -46,6 +46,9 @@ def year(seconds):
         (["1970-01-02", None, "13/01/1970", "NA"], [86_400, NAN, 12 * 86_400, NAN]),
         (["14:05", "2:05 PM", "00:00:30", None], [50_700, 50_700, 30, NAN]),
         (["20", "10", "20", None], [1, 0, 1, NAN]),
+        (["3.1", "3.10", "3.9", "3.1"], [0, 1, 2, 0]),
+        (["1970-02", "1970-01", "?", None], [31 * 86_400, 0, NAN, NAN]),
+        (["2011-12", "2012-13", "2011-12", None], [0, 1, 0, NAN]),
         (["113803", "PC 17599", "113803", "7"], [0, 2, 0, 1]),
     ],
 )
@@ -121,6 +124,29 @@ def test_common_case_variants_stay_apart_and_a_stray_one_merges():
     genotypes = Schema.learn(frame(["AA"] * 80 + ["Aa"] * 18 + ["aa"] * 2))
     assert genotypes.levels == {0: ["AA", "Aa", "aa"]}
     assert_array_equal(read(["Oslo"] * 50 + ["OSLO", "Rome"], ["OSLO", "oslo "]), [0, 0])
+
+
+def test_a_habit_of_capitals_splits_no_level():
+    towns = ["Oslo", "Paris", "Rome"]
+    assert Schema.learn(frame(towns * 30 + [t.upper() for t in towns] * 10)).levels == {0: towns}
+
+
+def test_dates_as_categories_match_however_they_are_given():
+    days = pd.Series(pd.to_datetime(["2021-01-01", "2021-01-02"])).astype("category")
+    assert_array_equal(read(days, ["2021-01-02", dt.date(2021, 1, 1)]), [1, 0])
+
+
+@pytest.mark.parametrize("library", [pd.Series, pl.Series])
+def test_calendar_parts_follow_the_local_clock(library):
+    moments = pd.date_range("2024-01-01", periods=3000, freq="331min", tz="America/New_York")
+    X = frame(library(pd.Series(moments)))
+    schema = Schema.learn(X[:200])
+    assert_array_equal(schema.encode(X)[:, schema.feature_names.index("c (hour)")], moments.hour)
+
+
+def test_an_id_of_the_callers_is_kept_unless_it_only_counts():
+    X = pd.DataFrame({"id": np.arange(99)[::-1], "product_id": np.arange(99) * 1001})
+    assert list(Schema.learn(X).unused) == ["id"]
 
 
 def test_na_is_a_level_only_beside_other_gaps():
@@ -201,6 +227,7 @@ def test_dicts_are_matched_by_key():
     schema = pickle.loads(pickle.dumps(Schema.learn(X)))
     assert_array_equal(schema.encode({"town": "B", "note": "?", "size": 3}), [[3, 1]])
     assert_array_equal(schema.encode([{"size": 3}, {"town": "a"}]), [[3, NAN], [NAN, 0]])
+    assert_array_equal(schema.encode(X.to_dict("list")), schema.encode(X))
     assert pickle.loads(pickle.dumps(schema)) == schema
     with pytest.raises(ValueError, match="no key 'town'"):
         schema.encode({"size": 3, "twon": "a"})

@@ -97,3 +97,23 @@ def test_neither_order_nor_storage_changes_which_rows_are_held_out(layout):
     y, order = rng.integers(3, size=300), rng.permutation(300)
     shuffled = Splitter.of(layout(X[order]), y[order]).hold_out(0.2, 7)
     assert_array_equal(np.sort(order[shuffled]), Splitter.of(X, y).hold_out(0.2, 7))
+
+
+def test_a_row_that_every_group_has_joins_none():
+    rng = np.random.default_rng(0)
+    X, y, groups = rng.normal(size=(600, 4)), rng.integers(3, size=600), np.arange(600) % 30
+    X[:30], y[:30] = np.nan, 0
+    assert Splitter.of(X, y, groups=groups).n_units == 30
+
+
+@pytest.mark.parametrize("disguise", ["relabelled", "numbered", "ratings"])
+def test_disguised_copies_are_found(disguise):
+    rng = np.random.default_rng(0)
+    X = rng.integers(5, size=(700, 5)) * 1.0 if disguise == "ratings" else rng.normal(size=(700, 6))
+    origins = np.tile(np.arange(700), 3)[:-1]
+    X, y = X[origins], rng.integers(3, size=700)[origins]
+    if disguise == "relabelled":
+        y = np.where(rng.random(len(y)) < 0.2, rng.integers(3, size=len(y)), y)
+    if disguise == "numbered":
+        X = np.column_stack([5000 + rng.permutation(len(y)), X])
+    assert Splitter.of(X, y).n_units == 700

@@ -4,7 +4,6 @@ import os
 from typing import Any, ClassVar, NamedTuple
 
 import dask
-import numpy as np
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 

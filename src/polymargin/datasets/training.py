@@ -88,7 +88,9 @@ def _locate_roles(table: Table, roles: Roles) -> dict[int, str]:
     role_at: dict[int, str] = {}
     pairs = roles.pairs()
     for (name, role), position in zip(pairs, table.locate([n for n, _ in pairs]), strict=True):
-        if role != "time" and role_at.setdefault(position, role) != role:
+        if role == "time" and role_at.get(position) != "target":
+            continue
+        if role_at.setdefault(position, role) != role:
             raise ValueError(
                 f"The column {quote(name)} was given two roles: {role_at[position]} and {role}."
             )

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,8 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
     # An array would keep the value under a mask, and turn NaN among text into the class "nan".
     if np.ma.is_masked(y) or (isinstance(y, list | tuple) and any(map(_is_nan, y))):
         raise ValueError(_NO_LABEL)
+    if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
+        raise ValueError("y has missing labels, or mixes labels of different types.")
     if hasattr(y, "isna"):  # scikit-learn would turn pandas' Int64 and boolean into floats
         if np.any(y.isna()):
             raise ValueError(_NO_LABEL)
@@ -48,7 +49,7 @@ def distinct_labels(labels: np.ndarray) -> np.ndarray:
     else:
         classes = np.unique(labels)
     plain = np.array(classes.tolist())
-    if plain.dtype.kind not in "biuU":
+    if plain.dtype.kind not in "biuU" and classes.dtype.kind != "u":
         if plain.dtype.kind == "f" and not np.isfinite(plain).all():
             raise ValueError(_NO_LABEL)
         with warnings.catch_warnings(action="ignore"):  # it warns that all of these are distinct
@@ -98,11 +99,13 @@ def as_units(
         if given is None:
             return None
         if np.shape(given) != (n_rows,):
-            raise ValueError(f"{name} must have shape ({n_rows},); got {np.shape(given)}.")
+            shape = np.shape(given)
+            raise ValueError(f"{name} must hold a value for each of {n_rows} rows; got {shape}.")
         cells = cells_of(given, name, Origin())
-        return number(
-            cells if len(kept) == n_rows else replace(cells.take(kept), grades=cells.grades)
-        )
+        numbers = number(cells if len(kept) == n_rows else cells.take(kept))
+        if not numbers.any():
+            warnings.warn(f"{name} has only one value, so it cannot steer any split.", stacklevel=5)
+        return numbers
 
     if groups is not None and time is not None:
         raise ValueError("Give groups or time, not both.")

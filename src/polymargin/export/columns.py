@@ -63,7 +63,11 @@ def _encode(encoder: Encoder, column: Value, missing_codes: list[float]) -> Valu
         steps = column.op("Greater", np.arange(len(encoder.levels) - 1.0)).cast(np.float64)
         return steps + column * 0.0  # which keeps NaN
     if isinstance(encoder, Date) and encoder.parts:
-        parts = calendar(column, lambda value: value.op("Floor"))
+        local = column
+        if encoder.offsets:
+            has_begun = column.op("GreaterOrEqual", [-np.inf, *encoder.clock_changes[1:]])
+            local += has_begun.cast(np.float64) @ np.diff(encoder.offsets, prepend=0)[:, None]
+        parts = calendar(local, lambda value: value.op("Floor"))
         return column.op("Concat", *(parts[part] for part in encoder.parts), axis=1)
     return _without(column, missing_codes) if encoder.kind == "number" else column
 

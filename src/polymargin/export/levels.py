@@ -22,24 +22,27 @@ def level_positions(text: Value, encoder: Encoder) -> Value:
         return _look_up(text, {}, np.nan)
     if isinstance(encoder, Format1Category):
         return _look_up(text, encoder.positions, np.nan)
-    exact = _look_up(
-        text, dict.fromkeys(encoder.gaps or (), np.nan) | encoder.positions, _NOT_FOUND
-    )
-    tidy = _single_spaced(text)
+    spelled = dict.fromkeys(encoder.gaps or (), np.nan) | encoder.positions
+    tidy, keys = _single_spaced(text), [fold(level, keep_case=True) for level in encoder.levels]
+    attempts = [(text, spelled), (tidy, _tidy_positions(keys))]
     if not encoder.keep_case:  # of all locales only "C" is everywhere; it knows the letters A to Z
-        tidy = tidy.op(
+        lower = tidy.op(
             "StringNormalizer", case_change_action="LOWER", is_case_sensitive=1, locale="C"
         )
+        caseless = _tidy_positions([key.encode().lower().decode() for key in keys])
+        # Only levels that differ by case alone need the attempt that keeps it.
+        by_case = {k: at for k, at in attempts[1][1].items() if k.lower() not in caseless}
+        attempts[1:] = [(tidy, by_case), (lower, caseless)]
     unseen = np.nan if encoder.unseen_position is None else encoder.unseen_position
-    loose = _look_up(tidy, _tidy_positions(encoder), unseen)
-    return exact.op("Equal", np.float32(_NOT_FOUND)).op("Where", loose, exact)
+    found = _look_up(*attempts.pop(), unseen)
+    for form, positions in reversed(attempts):
+        better = _look_up(form, positions, _NOT_FOUND)
+        found = better.op("Equal", np.float32(_NOT_FOUND)).op("Where", found, better)
+    return found
 
 
-def _tidy_positions(category: Category) -> dict[str, float]:
-    """Key the levels by what `level_positions` makes of their spellings, where that is unique."""
-    keys = [fold(level, keep_case=True) for level in category.levels]
-    if not category.keep_case:
-        keys = [key.encode().lower().decode() for key in keys]
+def _tidy_positions(keys: list[str]) -> dict[str, float]:
+    """Key the levels by what `_single_spaced` makes of their spellings, where that is unique."""
     positions = _unique([key.lstrip("0") if key.isdecimal() else "" for key in keys]) | _unique(
         keys
     )
@@ -68,7 +71,7 @@ def _single_spaced(text: Value) -> Value:
 
 
 def _look_up(text: Value, positions: Mapping[str, float], default: float) -> Value:
-    positions = positions or {"": np.nan}  # the operator needs a key
+    positions = positions or {"": default}  # the operator needs a key
     values = list(map(float, positions.values()))
     return text.op(
         "LabelEncoder",

@@ -1,10 +1,11 @@
 """One column's cells, in one form whichever library or file they came from."""
 
+import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -70,6 +71,7 @@ class Cells:
     origin: Origin
     rows: np.ndarray | None = None  # as the file numbers them
     grades: list[str] | None = None  # the declared order of an ordered categorical
+    zone: dt.tzinfo | None = None  # of stored dates
     repeats: np.ndarray | None = None  # how many rows each cell stands for, after `Digest.join`
     spell_written: Callable[[], Spelled] | None = None  # a quicker way to `written`
 
@@ -79,6 +81,11 @@ class Cells:
 
     def __len__(self) -> int:
         return len(self.text.places if self.values is None else self.values)
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows that the cells stand for."""
+        return len(self) if self.repeats is None else int(self.repeats.sum())
 
     @cached_property
     def text(self) -> Spelled:
@@ -115,8 +122,9 @@ class Cells:
     def take(self, positions: np.ndarray) -> "Cells":
         values = None if self.values is None else self.values[positions]
         rows = positions if self.rows is None else self.rows[positions]
+        spell = partial(self._spell_some, positions)
         return Cells(
-            self.name, self.stored, values, lambda: self._spell_some(positions), self.origin, rows
+            self.name, self.stored, values, spell, self.origin, rows, self.grades, self.zone
         )
 
     def sample(self, size: int) -> "Cells":
@@ -156,15 +164,22 @@ class Digest(NamedTuple):
     name: str
     stored: Stored
     values: np.ndarray | None  # a sample
-    counts: Counter[str | None]
-    grades: list[str] | None
+    counts: Counter[str | None]  # rows by spelling, with gaps and stored values under None
+    grades: list[str] | None = None
+    zone: dt.tzinfo | None = None
 
     @classmethod
     def of(cls, cells: Cells, as_text: bool, size: int) -> Self:
         """Keep at most `size` stored values, or the counts of that many spellings."""
         if cells.values is not None and cells.stored != "text" and not as_text:
             sample = cells.sample(min(size, 1000))
-            return cls(cells.name, cells.stored, sample.values, Counter(), None)
+            return cls(
+                cells.name,
+                cells.stored,
+                sample.values,
+                Counter({None: len(cells)}),
+                zone=cells.zone,
+            )
         counts = Counter(dict(zip([*cells.text.spellings, None], cells.counts, strict=True)))
         kept = Counter(dict(counts.most_common(size)))
         return cls(cells.name, cells.stored, None, +kept, cells.grades)
@@ -177,7 +192,13 @@ class Digest(NamedTuple):
             sampled = [d for d in digests if d.values is not None and len(d.values)]
             values = np.concatenate([d.values for d in sampled] or [np.array([np.nan])])  # type: ignore[misc]
             stored = sampled[0].stored if sampled else "number"
-            return Cells(first.name, stored, values, lambda: spell_values(values), origin)
+            spell = partial(spell_values, values)
+            repeats = np.full(
+                len(values), sum(d.counts.total() for d in digests) // len(values) or 1
+            )
+            return Cells(
+                first.name, stored, values, spell, origin, zone=first.zone, repeats=repeats
+            )
         counts: Counter[str | None] = Counter()
         for digest in digests:
             counts.update(digest.counts)

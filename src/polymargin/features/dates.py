@@ -1,8 +1,9 @@
 """Columns of dates: the moment itself, and the calendar parts that carry into the future."""
 
 import datetime as dt
+from bisect import bisect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +16,7 @@ from polymargin.features.parsing import parse_date
 from polymargin.storage import storable
 
 _HOUR, _DAY, _YEAR = 3600.0, 86_400.0, 31_556_952.0
+_WEEK = 7 * 86_400
 _FARTHEST_YEARS = 30  # from training's years, at which a year of two digits is still evident
 _YEARS_AHEAD = 10  # the middle of a column's years lies at most so far in the future
 
@@ -36,7 +38,7 @@ PARTS = {
 
 
 def calendar(seconds: Any, floor: Callable[[Any], Any]) -> dict[str, Any]:
-    """Return all `PARTS` in UTC, counted from 0, by Hinnant's `civil_from_days`.
+    """Return all `PARTS`, counted from 0, by Hinnant's `civil_from_days`.
 
     It takes only arithmetic and `floor`, so that it serves for arrays and for ONNX graphs.
     """
@@ -63,13 +65,15 @@ def calendar(seconds: Any, floor: Callable[[Any], Any]) -> dict[str, Any]:
 @storable
 @dataclass(frozen=True)
 class Date(Encoder):
-    """Seconds since 1970 in UTC, followed by the calendar `parts`."""
+    """Seconds since 1970 in UTC, followed by the calendar `parts` in training's time zone."""
 
     kind = "date"
 
     order: str | None = None  # of day and month in training's text, where that mattered
     parts: tuple[str, ...] = ()
     years: tuple[float, float] | None = None  # the first and the last that training saw
+    clock_changes: tuple[float, ...] = ()  # the moments from which each of the `offsets` holds
+    offsets: tuple[float, ...] = ()  # of local time from UTC
 
     def __post_init__(self) -> None:
         first, last = self.years or (0, 0)
@@ -77,6 +81,9 @@ class Date(Encoder):
             raise ValueError("unknown date order or calendar part")
         if not -1e6 < first <= last < 1e6:
             raise ValueError("the years are out of range")
+        clocks = np.array([self.clock_changes, self.offsets], float)
+        if not (np.isfinite(clocks).all() and (np.diff(clocks[0]) > 0).all()):
+            raise ValueError("the clock changes are out of order")
 
     @classmethod
     def learn(cls, cells: Cells, sample: Cells) -> Self:
@@ -93,13 +100,23 @@ class Date(Encoder):
             moments = moments[np.isfinite(moments)]
         if not len(moments):
             return cls(order)
+        years = float(_years(moments.min())), float(_years(moments.max()))
+        date = cls(order, (), years, *_clock_changes(cells.zone, moments.min(), moments.max()))
+        local = date.local(moments)
         parts = tuple(
             name
             for name, part in PARTS.items()
-            if np.ptp(moments) >= part.least_span
-            and (part.grain == np.inf or np.ptp(moments % part.grain))
+            if np.ptp(local) >= part.least_span
+            and (part.grain == np.inf or np.ptp(local % part.grain))
         )
-        return cls(order, parts, (float(_years(moments.min())), float(_years(moments.max()))))
+        return replace(date, parts=parts)
+
+    def local(self, moments: np.ndarray) -> np.ndarray:
+        """Return what the clocks showed, so that a daily pattern survives summer time."""
+        if not self.offsets:
+            return moments
+        periods = np.searchsorted(self.clock_changes[1:], moments, side="right")
+        return moments + np.take(self.offsets, periods)
 
     @property
     def n_levels(self) -> Sequence[int]:
@@ -110,8 +127,9 @@ class Date(Encoder):
 
     def encode(self, cells: Cells, threads: int = 1) -> np.ndarray:
         moments = self.moments(cells)
+        local = self.local(moments)
         # One number is far quicker than an array of one.
-        parts = calendar(moments[0] if len(moments) == 1 else moments, np.floor)
+        parts = calendar(local[0] if len(local) == 1 else local, np.floor)
         return np.column_stack([moments, *(parts[part] for part in self.parts)])
 
     def moments(self, cells: Cells) -> np.ndarray:
@@ -134,6 +152,26 @@ class Date(Encoder):
                     "Write the years with four digits."
                 )
         return moments
+
+
+def _clock_changes(
+    zone: dt.tzinfo | None, first: float, last: float
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Tabulate a zone for decades around training. A model then needs no database of zones."""
+    if zone is None:
+        return (), ()
+
+    def offset(moment: float) -> float:
+        return dt.datetime.fromtimestamp(moment, zone).utcoffset().total_seconds()  # type: ignore[union-attr]
+
+    start, stop = np.clip([first - 10 * _YEAR, last + 30 * _YEAR], 0, 200 * _YEAR) // _DAY * _DAY
+    changes, offsets = [float(start)], [offset(start)]
+    for week in range(int(start), int(stop), _WEEK):
+        if offset(week + _WEEK) != offsets[-1]:
+            minutes = range(week, week + _WEEK + 1, 60)
+            changes.append(minutes[bisect(minutes, False, key=lambda t: offset(t) != offsets[-1])])
+            offsets.append(offset(changes[-1]))
+    return (tuple(changes), tuple(offsets)) if any(offsets) else ((), ())
 
 
 def _years(seconds: Any) -> Any:

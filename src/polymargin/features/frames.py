@@ -121,8 +121,22 @@ def is_records(X: Any) -> bool:
     return isinstance(first, Mapping) and not sp.issparse(first)
 
 
-def of_records(records: Any, names: Sequence[str] | None) -> Frame:
-    """Take the keys `names`, or all. A key that only some rows have is a gap in the others."""
+def of_records(records: Any, names: Sequence[str] | None, only_lists: bool = False) -> Frame:
+    """Take the keys `names`, or all. A key that only some rows have is a gap in the others.
+
+    A dict of lists holds columns, unless the cells of a row are `only_lists` too.
+    """
+    if (
+        isinstance(records, Mapping)
+        and not only_lists
+        and records
+        and all(map(_is_list, records.values()))
+    ):
+        if len(set(map(len, records.values()))) > 1:
+            raise ValueError("The lists in X must have one length.")
+        records = [
+            dict(zip(records, row, strict=True)) for row in zip(*records.values(), strict=True)
+        ]
     records = [records] if isinstance(records, Mapping) else records
     if not all(isinstance(record, Mapping) for record in records):
         raise ValueError("X must not mix dicts with other rows.")
@@ -133,6 +147,10 @@ def of_records(records: Any, names: Sequence[str] | None) -> Frame:
     wanted = [keys[name] for name in names]
     cells = np.fromiter((record.get(key) for record in records for key in wanted), object)
     return _of_typed(cells.reshape(len(records), len(names)), names)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
 
 
 def as_rows(X: Any) -> Matrix | Frame:
@@ -151,6 +169,11 @@ def as_rows(X: Any) -> Matrix | Frame:
         return as_rows(nw.from_native(X, eager_only=True).to_polars())
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(X.mask, np.nan, X.data if X.dtype.kind in "biuf" else X.data.astype(object))
+    if _is_list(X) and not sp.issparse(X) and isinstance(next(iter(X), None), str):
+        raise ValueError(
+            "X must be a table, and one column of text is not. Give a frame of that column, or "
+            "[{'text': each} for each in texts]."
+        )
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)  # else NaN would become the text "nan"
     if sp.issparse(X) and X.format in ("csr", "csc"):

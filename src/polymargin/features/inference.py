@@ -12,17 +12,18 @@ from polymargin.features.encoder import Encoder, Unused
 from polymargin.features.gaps import is_missing_value
 from polymargin.features.notation import DATES, NUMBERS, Notation
 from polymargin.features.numbers import Embedding, Number
-from polymargin.features.parsing import parse_clock
+from polymargin.features.parsing import YEAR_AND_MONTH, parse_clock
 from polymargin.features.prose import is_free_text
 from polymargin.features.text import Text
 from polymargin.tables.spelling import listing, quote
 
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z]I[dD]$"
-    r"|(?i:^unnamed: 0$)|^__index_level_\d+__$"  # the index of a pandas frame
+    r"|(?i:^(unnamed: 0|index)$)|^__index_level_\d+__$"  # the index of a pandas frame
 )
 _NUMBER_WITH_UNIT = re.compile(r"\s*-?\d[\d.,]*\s*((?:[^\W\d]|°)(?:[^\W\d]|[/²³]){0,7})\s*")
 _MAY_BE_VALUE = re.compile(r"(?i)(?=.*\d).{1,40}|\s*(true|false)\s*")
+_DECIMAL_CODE = re.compile(r"[0-9]+(\.[0-9]+)?")
 _SAMPLE_ROWS = 1000
 _ENOUGH_ROWS = 20  # below this, distinct values are no sign of an identifier
 _MOST_LEVELS = 20  # of a scale such as 2, 3, 4, "5 or more"
@@ -74,6 +75,8 @@ def _of_values(cells: Cells, sample: Cells) -> Encoder | None:
     if _mostly_holds(NUMBERS, cells, sample, spellings):
         values = _checked(NUMBERS, cells)
         return _of_numbers(cells, sample, values)
+    if any(YEAR_AND_MONTH.fullmatch(text) and text[-2:] > "12" for text in spellings):
+        return None  # seasons, such as 2019-20
     if _mostly_holds(DATES, cells, sample, spellings):
         _checked(DATES, sample)
         return Date.learn(cells, sample)
@@ -81,7 +84,12 @@ def _of_values(cells: Cells, sample: Cells) -> Encoder | None:
 
 
 def _are_codes(cells: Cells, spellings: list[str]) -> bool:
-    """Tell whether whole numbers are padded with zeros, or were given as text on purpose."""
+    """Tell whether numbers are padded with zeros, or were given as text on purpose."""
+    if cells.origin.is_typed and all(map(_DECIMAL_CODE.fullmatch, spellings)):
+        # As the version 3.1 beside 3.10. Measurements are all written in one way.
+        decimals = [text for text in spellings if "." in text]
+        if len(set(map(float, decimals))) < len(decimals) or cells.matching(r"^0\d+\.", 1):
+            return True
     if not all(text.strip().lstrip("+-").isdecimal() for text in spellings):
         return False
     if cells.origin.is_typed and not cells.matching(r"[^\d\s+-]|^\s*-*\s*$", 1):
@@ -143,9 +151,10 @@ def _of_numbers(cells: Cells, sample: Cells, values: np.ndarray | None) -> Encod
         if not len(numbers):
             return Unused("empty")
         if is_named:
-            is_identifier = not (numbers % 1).any() and len(np.unique(numbers)) > 0.75 * len(
-                numbers
-            )
+            # A caller's numbers may mean something, unless they just count.
+            counts = is_file or np.ptp(numbers) < 10 * cells.n_rows
+            differ = len(np.unique(numbers)) > 0.75 * len(numbers)
+            is_identifier = counts and differ and not (numbers % 1).any()
         else:
             spans_rows = numbers[-1] - numbers[0] == len(numbers) - 1 >= _ENOUGH_ROWS - 1
             is_identifier = spans_rows and (np.diff(numbers) == 1).all()

@@ -22,6 +22,7 @@ _DATE_AND_TIME = re.compile(
     r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4})"
     r"(?:[T, ]+(\d\d?:\d\d.*))?"
 )
+YEAR_AND_MONTH = re.compile(r"[12]\d{3}-\d\d")
 _TIME = re.compile(rf"(?i){_CLOCK.pattern}\s*([ap]m)?\s*(?:z|utc|([+-])(\d\d):?(\d\d)?)?")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -82,6 +83,8 @@ def parse_date(text: str, order: str, last_year: int = 2069) -> float | None:
             return seconds(dt.datetime.fromisoformat(text))
         except ValueError:
             pass
+    if YEAR_AND_MONTH.fullmatch(text):
+        return _parse_day(f"{text}-1", order, last_year)
     if not (found := _DATE_AND_TIME.fullmatch(text.strip())):
         return None
     day, time = _parse_day(found[1], order, last_year), parse_clock(found[2]) if found[2] else 0

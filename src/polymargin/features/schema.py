@@ -172,7 +172,9 @@ class Schema:
         if isinstance(X, Encoded):
             return X
         if is_records(X):
-            return of_records(X, [self.name(position) for position in range(self.n_columns)])
+            names = self.names or [self.name(position) for position in range(self.n_columns)]
+            only_lists = all(self.encoder(at).kind == "embedding" for at in range(self.n_columns))
+            return of_records(X, names, only_lists)
         return as_rows(X)
 
     def encode(self, X: Any, threads: int = 1) -> Matrix:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, SupportsFloat
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def _of_pandas(column: Any, name: str, origin: Origin) -> Cells:
         array = array.to_timestamp()
     if hasattr(array, "tz_convert"):
         moments = (array.tz_convert(None) if array.tz else array).to_numpy()
-        return replace(_of_array(moments, name, origin), spell=listed)
+        return replace(_of_array(moments, name, origin), spell=listed, zone=array.tz)
     if dtype.name == "object":
         with suppress(TypeError):  # lists cannot be hashed
             places, distinct = array.factorize()
@@ -110,7 +111,8 @@ def _of_polars(column: Any, name: str, origin: Origin) -> Cells:
         return Cells(name, "number", numbers.to_numpy(), listed, origin)
     if dtype in (pl.Date, pl.Datetime, pl.Duration, pl.Time):
         times = column.cast(pl.Duration("us")) if dtype == pl.Time else column
-        return replace(_of_array(times.to_numpy(), name, origin), spell=listed)
+        zone = ZoneInfo(dtype.time_zone) if getattr(dtype, "time_zone", None) else None
+        return replace(_of_array(times.to_numpy(), name, origin), spell=listed, zone=zone)
     if dtype in (pl.List, pl.Array) and dtype.inner.is_numeric() and not column.has_nulls():
         lengths = column.list.len() if dtype == pl.List else column.arr.len()
         if lengths.min() == lengths.max() and lengths.min():

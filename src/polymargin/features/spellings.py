@@ -6,11 +6,13 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
+from itertools import chain
 
 from polymargin.features.cells import Cells
 from polymargin.tables.spelling import fold, listing, quote
 
 _LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
+_LONGEST_CODE = 3
 
 log = logging.getLogger(__name__)
 
@@ -33,21 +35,35 @@ def usual_spellings(
     for spelling in counts:
         groups[fold(spelling, bool(keep_case))].append(spelling)
     usual = {group[0]: _tidy(group[0]) for group in groups.values() if len(group) == 1}
-    for group in (group for group in groups.values() if len(group) > 1):
-        by_case: dict[str, list[str]] = defaultdict(list)
-        for spelling in group if keep_case is None else ():
-            by_case[fold(spelling, keep_case=True)].append(spelling)
-        sizes = sorted(sum(counts[each] for each in same) for same in by_case.values())
-        case_matters = len(sizes) > 1 and is_common(sizes[-2], sizes[-1])
-        if case_matters:
-            if_case_matters(sorted(by_case))
-        for same in by_case.values() if case_matters else [group]:
+    variants = [_by_case(group) for group in groups.values() if len(group) > 1]
+    rivals = [by_case for by_case in variants if keep_case is None and _has_rivals(by_case, counts)]
+    # Where most words are written in several ways, that is a habit of whoever typed them.
+    words = [by_case for by_case in rivals if len(min(by_case)) > _LONGEST_CODE]
+    if len(words) > max(1, len(groups) / 2):
+        rivals = [by_case for by_case in rivals if len(min(by_case)) <= _LONGEST_CODE]
+    for by_case in rivals:
+        if_case_matters(sorted(by_case))
+    apart = {min(by_case) for by_case in rivals}
+    for by_case in variants:
+        for same in by_case.values() if min(by_case) in apart else [list(chain(*by_case.values()))]:
             usual.update(dict.fromkeys(same, _commonest(same, counts)))
     merged = {(_tidy(other), best) for other, best in usual.items() if other != best}
     if pairs := [f"{quote(other)} as {quote(best)}" for other, best in merged if other != best]:
         hint = "" if keep_case else cells.origin.advice(" If case matters, use --keep-case.", "")
         log.info(f"{cells}: merged spellings, reading {listing(sorted(pairs))}.{hint}")
     return usual
+
+
+def _by_case(group: list[str]) -> dict[str, list[str]]:
+    by_case = defaultdict(list)
+    for spelling in group:
+        by_case[fold(spelling, keep_case=True)].append(spelling)
+    return by_case
+
+
+def _has_rivals(by_case: dict[str, list[str]], counts: Mapping[str, int]) -> bool:
+    sizes = sorted(sum(counts[spelling] for spelling in same) for same in by_case.values())
+    return len(sizes) > 1 and is_common(sizes[-2], sizes[-1])
 
 
 def _tidy(spelling: str) -> str:

@@ -50,7 +50,8 @@ class Labelled:
         if splitter.copies is None:
             return self
         numbers = splitter.copies
-        for other in self.y, splitter.groups, splitter.times:
+        equal_rows = np.unique(splitter.keys, return_inverse=True)[1]  # not if numbered apart
+        for other in equal_rows, self.y, splitter.groups, splitter.times:
             if other is not None:
                 pairs = numbers.astype(np.int64) * (other.max() + 1) + other
                 _, firsts, numbers = np.unique(pairs, return_index=True, return_inverse=True)

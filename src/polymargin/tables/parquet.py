@@ -1,8 +1,9 @@
 """Parquet files."""
 
+import json
 import os
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from polymargin.tables.table import Table, row_numbers
 
 _BYTES_PER_CELL = 2  # a block has about as many cells as a block of single digits in CSV
 _POLARS_DIGITS = 38  # of a decimal
+_PERIODS = {"Y-DEC": "y", "Q-DEC": "q", "M": "mo", "D": "d", "h": "h", "min": "m", "s": "s"}
 
 
 def read_parquet(file: IO[bytes], source: str) -> Iterator[Table]:
@@ -28,6 +30,11 @@ def read_parquet(file: IO[bytes], source: str) -> Iterator[Table]:
     starts = range(0, n_rows or 1, step)
     long = {key: name for key, name in zip(keys, header, strict=True) if _is_long(schema[name])}
     decimals = _long_decimals(file, long) if long else pl.DataFrame()
+    scan = scan.with_columns(
+        _without_extension(key, dtype)
+        for key, dtype in zip(keys, schema.dtypes(), strict=True)
+        if hasattr(dtype, "ext_name")
+    )
     scan = scan.drop(long).with_columns(
         pl.col(key).dt.convert_time_zone("UTC")
         for key, dtype in zip(keys, schema.dtypes(), strict=True)
@@ -36,6 +43,16 @@ def read_parquet(file: IO[bytes], source: str) -> Iterator[Table]:
     for start in starts:
         frame = pl.DataFrame([*scan.slice(start, step).collect(), *decimals.slice(start, step)])
         yield Table(source, header, frame[keys], row_numbers(start + 1, frame.height))
+
+
+def _without_extension(key: str, dtype: Any) -> pl.Expr:
+    """Take a library's own type as it is stored. A period of pandas stands for its start."""
+    stored = pl.col(key).ext.storage()
+    if dtype.ext_name() == "pandas.period":
+        frequency = json.loads(dtype.ext_metadata())["freq"]
+        if unit := _PERIODS.get(frequency):
+            return pl.datetime(1970, 1, 1).dt.offset_by(stored.cast(pl.String) + unit).alias(key)
+    return stored
 
 
 def _width(dtype: pl.DataType) -> int:

@@ -15,6 +15,8 @@ def fold(text: str, keep_case: bool = False) -> str:
     """The form shared by spellings that differ in spaces, case, Unicode form or an idle ending."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     text = text if keep_case else text.casefold()
+    if text.endswith(" 00:00:00"):  # a date that passed through a timestamp
+        return text.removesuffix(" 00:00:00")
     if text.startswith("'"):
         text = _FORMULA_GUARD.sub("", text).lstrip()
     return _IDLE_ENDING.sub(r"\1\2", text) if text.endswith(("0", ".")) else text

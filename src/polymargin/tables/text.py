@@ -19,7 +19,12 @@ def text_blocks(stream: io.BufferedReader, encoding: str | None) -> Iterator[str
     if encoding is None and stream.peek().startswith((b"\xff\xfe", b"\xfe\xff")):
         encoding = "utf_16"
     # Latin-1 keeps the bytes as they are, until a block that is not ASCII shows what they mean.
-    text, is_decoded = io.TextIOWrapper(stream, encoding or "latin_1"), encoding is not None
+    with io.TextIOWrapper(stream, encoding or "latin_1") as text:
+        yield from _blocks(text, is_decoded=encoding is not None)
+
+
+def _blocks(text: io.TextIOWrapper, is_decoded: bool) -> Iterator[str]:
+    encoding = None
     while block := text.read(BLOCK_BYTES) + text.readline(MAX_ROW_BYTES + 1):
         check_row_length(len(block) - block.rfind("\n", 0, -1) - 1)
         if not is_decoded and not block.isascii():

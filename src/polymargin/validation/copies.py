@@ -16,7 +16,8 @@ _VALUES_AT_ONCE = 2**16
 _SAMPLED_ROWS = 2000
 _FEW_VALUES = 64
 _BEYOND_CHANCE = 3.0  # lenient, as dependent features coincide more often than independent ones
-_DISAGREEING = 0.1  # the share of equal rows with different labels that copying cannot explain
+_DISAGREEING = 0.1  # the share of repeats with another label that speaks against copying
+_OFTEN = 10  # mean repeats of a row
 
 
 def scrambled(keys: np.ndarray) -> np.ndarray:
@@ -57,16 +58,46 @@ def _bits(values: np.ndarray) -> np.ndarray:
 
 def find_copies(X: Matrix, y: np.ndarray, keys: np.ndarray) -> np.ndarray | None:
     """Number the rows so that copies share a number, or return None if there are no copies."""
+    counters = _counters(X)
+    if 0 < len(counters) < X.shape[1]:  # a copy may have a row number of its own
+        X = X[:, np.delete(np.arange(X.shape[1]), counters)]
+        keys = row_keys(X)
+    return _number_copies(X, y, keys)
+
+
+def _counters(X: Matrix) -> list[int]:
+    """List the features that number the rows, in any order and with few holes."""
+    n_rows = X.shape[0]
+    if not isinstance(X, np.ndarray) or n_rows <= _FEW_VALUES:
+        return []
+    some = np.sort(X[:: n_rows // _FEW_VALUES], axis=0)
+    may_count = (some == np.floor(some)).all(axis=0) & (some[1:] > some[:-1]).all(axis=0)
+    may_count &= some[-1] - some[0] < 10 * n_rows
+    return [j for j in np.flatnonzero(may_count).tolist() if len(np.unique(X[:, j])) == n_rows]
+
+
+def _number_copies(X: Matrix, y: np.ndarray, keys: np.ndarray) -> np.ndarray | None:
     ordered = np.sort(keys)
     if not (ordered[1:] == ordered[:-1]).any():
         return None
     _, firsts, numbers, counts = np.unique(keys, True, True, True)
-    if len(counts) > _FEW_VALUES and np.gcd.reduce(counts) > 1:
-        return _copies_in_multiples(X, y, keys, numbers, int(np.gcd.reduce(counts)))
-    if (y != y[firsts][numbers]).sum() > _DISAGREEING * (len(y) - len(counts)) + 1:
+    if len(counts) > _FEW_VALUES and (multiple := _common_multiple(counts)) > 1:
+        return _copies_in_multiples(X, y, keys, numbers, multiple)
+    # Equal rows with other labels suggest dependent features, which coincide far more often.
+    disagree = (y != y[firsts][numbers]).sum() > _DISAGREEING * (len(y) - len(counts)) + 1
+    if disagree and len(y) > _OFTEN * len(counts):
         return None
     by_chance = len(y) * (len(y) - 1) * _chance_of_equality(X, firsts)
-    return numbers if counts @ (counts - 1.0) > _BEYOND_CHANCE * by_chance else None
+    allowed = _BEYOND_CHANCE * by_chance * (1000 if disagree else 1)
+    return numbers if counts @ (counts - 1.0) > allowed else None
+
+
+def _common_multiple(counts: np.ndarray) -> int:
+    """Return the largest number that divides nearly all counts."""
+    sizes, n_sets = np.unique(counts, return_counts=True)
+    usual = int(sizes[n_sets.argmax()])
+    divisors = (k for k in range(usual, 0, -1) if usual % k == 0)
+    return next(k for k in divisors if n_sets[sizes % k == 0].sum() > 0.9 * len(counts))
 
 
 def _copies_in_multiples(
@@ -74,12 +105,13 @@ def _copies_in_multiples(
 ) -> np.ndarray:
     """Undo the repetition of a whole table, which may itself have copies or natural repeats."""
     order = np.lexsort((y, numbers))
-    originals = order[::multiple]
-    among_originals = find_copies(X[originals], y[originals], keys[originals])
-    if among_originals is not None:
+    ranks = np.arange(len(y)) - np.searchsorted(numbers[order], numbers[order])
+    is_original = ranks % multiple == 0
+    originals = order[is_original]
+    if _number_copies(X[originals], y[originals], keys[originals]) is not None:
         return numbers
     copies = np.empty(len(y), np.intp)
-    copies[order] = np.arange(len(y)) // multiple
+    copies[order] = is_original.cumsum() - 1
     return copies
 
 

@@ -161,11 +161,15 @@ class Splitter:
 
 
 def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """Join the groups that share a copy."""
+    """Join the groups that share a copy, unless many do.
+
+    A row that many groups have, such as a blank one, is no copy, and would leave none to hold out.
+    """
     from scipy.sparse.csgraph import connected_components  # slow to import, and seldom needed
 
     n_nodes = groups.max() + copies.max() + 2
     links = sp.coo_array(
         (np.ones(len(groups)), (groups, groups.max() + 1 + copies)), (n_nodes,) * 2
     )
-    return connected_components(links, directed=False)[1][groups]
+    joined = connected_components(links, directed=False)[1][groups]
+    return joined if len(np.unique(joined)) > 0.8 * len(np.unique(groups)) else groups
