@@ -46,13 +46,13 @@ class RowIndex:
         )
         y, keys = np.concatenate([p.y for p in parts]), np.concatenate([p.keys for p in parts])
         units = None if parts[0].units is None else _joined([part.units for part in parts])
-        given = (None, units) if is_time else (units, None)
+        groups, times = (None, units) if is_time else (units, None)
         row_size = sum(part.n_values for part in parts) / len(y) + n_classes
         index = cls(
             team,
             np.repeat([part.worker for part in parts], [len(part.y) for part in parts]),
             np.concatenate([part.start + np.arange(len(part.y)) for part in parts]),
-            Splitter(y, keys, None, *targets.as_units(*given, len(y), np.arange(len(y)))),
+            Splitter(y, keys, None, *targets.as_units(groups, times, len(y), np.arange(len(y)))),
             n_classes,
             min(len(y), int(MOST_SAMPLED_VALUES / row_size) + 1),
         )

@@ -4,13 +4,13 @@ import datetime as dt
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from polymargin.estimators.base import MarginClassifier
 from polymargin.explanations.models import Explainable, model_contributions, ngram_coefficients
 from polymargin.extras import needs_extra
 from polymargin.features import Schema
 from polymargin.features.categories import Category
+from polymargin.features.design import dense
 from polymargin.features.frames import Frame
 from polymargin.features.text import Text
 from polymargin.limits import MAX_CONTRIBUTIONS, check_limit
@@ -69,7 +69,7 @@ def contributions(estimator: MarginClassifier, X: Any, background: Any = None) -
     reference = None if background is None else estimator._encode(background)
     base, values = model_contributions(model, matrix, columns, reference, threads)
     firsts = matrix[:, schema.starts[:-1]]
-    numbers = (firsts.toarray() if sp.issparse(firsts) else firsts).astype(np.float64)
+    numbers = dense(firsts).astype(np.float64)
     return Contributions(base, values, numbers, _shown(numbers, table, schema))
 
 

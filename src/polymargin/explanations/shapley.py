@@ -10,6 +10,7 @@ That is a polynomial, which Gauss-Legendre quadrature integrates exactly. Loops 
 innermost, so that they vectorise.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -52,7 +53,7 @@ def shapley_values(
     *ways_up, leaf_shares = map(
         np.concatenate, zip(*(_way_up(t, forest) for t in trees), strict=True)
     )
-    splits = (
+    splits: Iterator[np.ndarray] = (
         np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype)
         for name, dtype in [
             ("features", int),

@@ -188,7 +188,7 @@ def _weigh(
     for text in range(len(starts) - 1):
         word_square = character_square = 0.0
         for index in range(starts[text], starts[text + 1]):
-            feature = np.int64(features[index])
+            feature = int(features[index])
             if feature >= 0:
                 counts[feature] += 1
                 present[feature >> 6] |= 1 << (feature & 63)
@@ -199,7 +199,7 @@ def _weigh(
         for block in range(len(present)):
             while present[block]:
                 bits = present[block]
-                feature = 64 * block + trailing_zeros(bits)
+                feature = 64 * block + trailing_zeros(bits)  # type: ignore[call-arg]
                 value = idf[feature] * (1 + np.log(counts[feature]) if counts[feature] > 1 else 1)
                 is_characters = known[feature] & 1
                 character_square += is_characters * value * value

@@ -83,7 +83,7 @@ def _cut(
 ) -> None:
     """Fill `keys`, `indptr` and `spans`. Each text begins and ends with a space."""
 
-    def extend(state: np.uint64, item: int) -> np.uint64:
+    def extend(state: np.uint64, item: int | np.uint64) -> np.uint64:
         bits = (state ^ np.uint64(item)) * _MULTIPLIER
         return (bits ^ (bits >> np.uint64(32))) * _MULTIPLIER
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from polymargin.boosting.constants import CONSTANTS, Constants
 from polymargin.boosting.fitting import Fit, fit_forest
 from polymargin.boosting.forest import Forest
 from polymargin.boosting.rows import NO_ROWS, HeldOut
@@ -24,6 +25,8 @@ from polymargin.validation.conformal import matching_scale
 
 _FEWEST_GROUPS, _FEWEST_MOMENTS = 30, 3  # that may be held out to stop and calibrate a fit
 _GROUP_FOLDS = 5
+_EVEN_HANDED = replace(CONSTANTS, exploration=1e6, sharp_jump=np.inf)
+_MOST_ROWS_TO_RETRY = 100_000
 _LITTLE_BETTER = 1.1  # a ratio of log-losses
 _MATCHED_ROWS, _MOST_SCORES = 500, 2**22
 
@@ -46,6 +49,15 @@ class StackFit(NamedTuple):
         model = Stack(stage, fit.forest) if stage else fit.forest
         return cls(model, fit.settings, fit.curve, held_out)
 
+    def without(self, is_left_out: np.ndarray) -> "StackFit":
+        """Forget the held-out scores of some rows, which are unlike new ones."""
+
+        def kept(scored: HeldOut) -> HeldOut:
+            return HeldOut._make(part[~is_left_out[scored.rows]] for part in scored)
+
+        out_of_fold = self.out_of_fold and kept(self.out_of_fold)
+        return self._replace(held_out=kept(self.held_out), out_of_fold=out_of_fold)
+
 
 def trial_factor(trial: Forest, forest: Forest, inputs: TreeInputs, held_out: np.ndarray) -> float:
     """Return how much surer the finished forest is than the one that scored the held-out rows."""
@@ -65,6 +77,7 @@ class StackLearner:
     earlier: Forest | Stack | None = None  # to add rounds to
     seed: int = 0
     threads: int = 1
+    constants: Constants = CONSTANTS
 
     @property
     def has_stage(self) -> bool:
@@ -76,8 +89,18 @@ class StackLearner:
         Where that would be only a few groups or moments, their loss is too noisy to stop on and
         ends the fit too soon. Then single rows choose the rounds, and folds of groups the scale.
         """
-        fit = self.fit(data, choose_held_out(data.splitter, share, self.seed), **options)
-        return self.rescale(fit, data) if has_few_units(data.splitter, share) else fit
+        held_out = choose_held_out(data.splitter, share, self.seed)
+        fit = self.fit(data, held_out, **options)
+        if not has_few_units(data.splitter, share):
+            return fit
+        fit, chosen = self.rescale(fit, data), self.chosen or {}
+        if len(fit.curve) != 1 or chosen.get("max_features") or len(data.y) > _MOST_ROWS_TO_RETRY:
+            return fit
+        # The features that separate known groups best may not carry over. Trees that draw a few
+        # at random lean on all alike, which often does better on new groups; the folds decide.
+        spread = replace(self, chosen={**chosen, "max_features": 4}, constants=_EVEN_HANDED)
+        rival = spread.rescale(spread.fit(data, held_out, **options), data)
+        return min(fit, rival, key=lambda each: each.curve[0, 1])
 
     def fit(
         self,
@@ -116,11 +139,8 @@ class StackLearner:
         )
         if stage is None or self.earlier:
             return found
-        parts = found.held_out, self._out_of_fold(found.held_out, data, inputs.offsets)
-        if len(stage.decisive):  # new rows will have their levels
-            is_shown = ~hidden_rows(len(y), self.seed)
-            parts = (p and HeldOut._make(each[is_shown[p.rows]] for each in p) for p in parts)
-        return StackFit(found.model, found.settings, found.curve, *parts)
+        found = found._replace(out_of_fold=self._out_of_fold(found.held_out, data, inputs.offsets))
+        return found.without(hidden_rows(len(y), self.seed)) if len(stage.decisive) else found
 
     def prepare(self, data: Labelled, held_out: np.ndarray) -> tuple[FirstStage | None, TreeInputs]:
         """Return the stage, if there is to be one, and what the trees may see of these rows."""
@@ -138,6 +158,7 @@ class StackLearner:
             "loss": self.loss,
             "temperature": self.temperature,
             "chosen": self.chosen,
+            "constants": self.constants,
             "earlier": self.earlier and forest_of(self.earlier),
             "seed": self.seed,
         }
@@ -160,7 +181,10 @@ class StackLearner:
         def mean_losses(factors: np.ndarray) -> np.ndarray:
             parts = slices(len(y), 2**18 // data.n_classes)
             loss = self._smooth_loss
-            return sum(scaled_log_losses(loss, scores[p], y[p], weights[p], factors) for p in parts)
+            return np.sum(
+                [scaled_log_losses(loss, scores[p], y[p], weights[p], factors) for p in parts],
+                axis=0,
+            )
 
         scale = fit_scale(mean_losses, 1 / (weights @ weights), spread=1.0)
         factor = scale.factor if self.loss.is_smooth else 1.0

@@ -1,7 +1,7 @@
 """What a linear machine reads of the encoded matrix: n-grams, an embedding, or categories."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,10 +29,10 @@ class Encoded(NamedTuple):
         dense[rows, places[X.indices[entries]]] = X.data[entries]
         return cls(X, dense, places)
 
-    def take(self, features: np.ndarray | slice) -> np.ndarray:
+    def take(self, features: Any) -> np.ndarray:
         return self.dense[:, self.places[features]]
 
-    def codes(self, features: np.ndarray) -> np.ndarray:
+    def codes(self, features: Any) -> np.ndarray:
         """Number the levels of categories from 1, with 0 for a missing or unseen one."""
         return np.fmax(self.take(features) + 1, 0).astype(np.intp)
 
