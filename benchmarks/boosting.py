@@ -74,32 +74,24 @@ def measure(name: str, split: datasets.Split, limit: float) -> dict[str, Any]:
     }
 
 
-def seconds_to_reach(error: float, split: datasets.Split) -> float | None:
-    """Time a fit of as many rounds as it takes to reach `error`; None if 300 are too few."""
-    X, y, X_test, y_test = split
-    model = CONTESTANTS[OURS].make(X, warm_start=True)
-    for most in (20, 60, 300):
-        stages = model.set_params(n_estimators=most).fit(X, y).staged_predict(X_test)
-        for rounds, predicted in enumerate(stages, 1):
-            if np.mean(predicted != y_test) <= error:
-                model.set_params(n_estimators=rounds, warm_start=False)
-                return timed(lambda: model.fit(X, y))[0]
-    return None
+def run(name: str, earlier: dict[str, Any], options: argparse.Namespace) -> dict[str, Any]:
+    """Measure all contestants on one set, one after the other.
 
-
-def run(name: str, options: argparse.Namespace) -> dict[str, Any]:
-    """Measure all contestants on one set, one after the other."""
+    A peer that is too slow for this run keeps its error and log-loss from an `earlier` one. Its
+    times are never carried over.
+    """
     split = datasets.load(name, options.data)
-    results = {}
+    results = {
+        peer: {figure: result[figure] for figure in ("error", "log_loss")}
+        for peer, result in earlier.get("results", {}).items()
+        if "error" in result
+    }
     for contestant in options.contestants:
-        results[contestant] = measure(contestant, split, options.limit)
-        print(name, contestant, results[contestant], file=sys.stderr, flush=True)
-    row = {"n_test": len(split.y_test), "n_classes": len(set(split.y_train)), "results": results}
-    rivals = [results[peer] for peer in ("LightGBM", "XGBoost") if "fit" in results.get(peer, {})]
-    if rivals:
-        best = min(rivals, key=lambda result: (result["error"], result["fit"]))
-        row["race"] = {"peer": best["fit"], "ours": seconds_to_reach(best["error"], split)}
-    return row
+        result = measure(contestant, split, options.limit)
+        if "error" in result or contestant not in results:
+            results[contestant] = result
+        print(name, contestant, result, file=sys.stderr, flush=True)
+    return {"n_test": len(split.y_test), "n_classes": len(set(split.y_train)), "results": results}
 
 
 def main() -> None:
@@ -119,7 +111,7 @@ def main() -> None:
     rows = json.loads(options.results.read_text()) if saved else {}
     for name in options.sets:
         with threadpool_limits(THREADS):
-            rows[name] = run(name, options)
+            rows[name] = run(name, rows.get(name, {}), options)
         if options.results:
             options.results.write_text(json.dumps(rows, indent=1))
     print_tables(rows, options.picture)

@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_svmlight_files, make_classification
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_svmlight_files,
+    load_wine,
+    make_classification,
+    make_friedman1,
+    make_gaussian_quantiles,
+)
 from sklearn.feature_extraction.text import TfidfTransformer
 
 FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
@@ -28,7 +35,7 @@ def _split(X: Any, y: np.ndarray, n_train: int) -> Split:
 
 def _parquet(folder: Path) -> Split:
     train, test = (pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "test"))
-    table = pd.concat([train, test], ignore_index=True)
+    table = pd.concat([train, test], ignore_index=True).drop(columns="group", errors="ignore")
     y = np.unique(table.pop("label").to_numpy(), return_inverse=True)[1]
     text = table.select_dtypes(exclude=["number", "bool"]).columns
     if text.empty:
@@ -86,6 +93,44 @@ def _high_cardinality() -> Split:
     return _split(table, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1), 30_000)
 
 
+def _bundled(load: Callable[..., Any]) -> Split:
+    X, y = load(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(y))
+    return _split(X[order], y[order], len(y) // 2)
+
+
+def _shells() -> Split:
+    """Concentric shells in ten dimensions."""
+    return _split(
+        *make_gaussian_quantiles(n_samples=16_000, n_features=10, n_classes=5, random_state=0), 8000
+    )
+
+
+def _bands() -> Split:
+    """Friedman's first regression problem, cut into eight classes."""
+    X, value = make_friedman1(25_000, 15, random_state=0, noise=1)
+    return _split(X, np.searchsorted(np.quantile(value, np.arange(1, 8) / 8), value), 15_000)
+
+
+def _counts() -> Split:
+    """Skewed counts with gaps, from twelve classes of uneven size."""
+    rng = np.random.default_rng(0)
+    y = rng.choice(12, 12_000, p=rng.dirichlet(np.full(12, 3)))
+    rates = np.exp(rng.normal(size=40) + 0.3 * rng.normal(size=(12, 40)))[y]
+    X = rng.poisson(rates * rng.gamma(3, size=(len(y), 1))).astype(np.float32)
+    return _split(np.where(rng.random(X.shape) < 0.1, np.nan, X), y, 6000)
+
+
+def _tiles() -> Split:
+    """A turned board of coloured tiles among noise columns."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (30_000, 8))
+    across, along = (
+        np.floor(3 * (X[:, :2] @ axis)).astype(int) for axis in ([0.9, 0.3], [-0.3, 0.9])
+    )
+    return _split(X, rng.integers(6, size=(9, 9))[across, along], 20_000)
+
+
 _ONE_CLUSTER = {"n_clusters_per_class": 1, "n_redundant": 0}
 GENERATED: dict[str, Callable[[], Split]] = {
     "tall": _clusters(
@@ -109,12 +154,25 @@ GENERATED: dict[str, Callable[[], Split]] = {
     ),
     "rules": _rules,
     "many-categories": _high_cardinality,
+    "wine": lambda: _bundled(load_wine),
+    "breast-cancer": lambda: _bundled(load_breast_cancer),
+    "shells": _shells,
+    "bands": _bands,
+    "counts": _counts,
+    "tiles": _tiles,
+}  # fmt: skip
+# These played no part in choosing any default. Tuning on one must take it off this list.
+UNTUNED = ["anuran_calls", "wine", "breast-cancer", "shells", "bands", "counts", "tiles"]
+# Those of `benchmarks.raw`, and those whose test rows are other groups.
+_RAW = {
+    "banking77", "trec50", "pricerunner", "midwest_survey", "shelter_outcomes", "water_pumps",
+    "mice_protein", "gas_drift",
 }  # fmt: skip
 
 
 def names(folder: Path) -> list[str]:
     """List every set that `load` can give."""
-    stored = sorted(path.parent.name for path in folder.glob("*/train.*"))
+    stored = sorted({path.parent.name for path in folder.glob("*/train.*")} - _RAW)
     return [*stored, *(["fashion"] if FASHION_FOLDER.exists() else []), *GENERATED]
 
 

@@ -2,10 +2,11 @@
 
 import math
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 from benchmarks.contestants import CONTESTANTS, OURS
+from benchmarks.datasets import UNTUNED
 
 Rows = dict[str, dict[str, Any]]
 
@@ -20,9 +21,21 @@ def _table(header: list[str], lines: list[list[str]]) -> None:
     print()
 
 
+def _has_diverged(row: dict[str, Any], name: str) -> bool:
+    """Whether a peer's log-loss is worse than uniform guessing, or 20 times the best peer's."""
+    results, offset = row["results"], _OFFSETS["log_loss"]
+    best = min(r["log_loss"] for peer, r in results.items() if peer != OURS and "log_loss" in r)
+    return results[name]["log_loss"] > min(math.log(row["n_classes"]), 20 * (best + offset))
+
+
 def _peers(row: dict[str, Any], measure: str) -> dict[str, float]:
-    results = row["results"].items()
-    return {name: result[measure] for name, result in results if name != OURS and measure in result}
+    """The peers' figures. A diverged run would flatter our error, so only its times count."""
+    return {
+        name: result[measure]
+        for name, result in row["results"].items()
+        if name != OURS and measure in result
+        if not (measure in _OFFSETS and _has_diverged(row, name))
+    }
 
 
 def _ratios(rows: Rows, measure: str, peer: str | None) -> list[float]:
@@ -36,32 +49,25 @@ def _ratios(rows: Rows, measure: str, peer: str | None) -> list[float]:
     return ratios
 
 
+def _summary(ratios: list[float], is_time: bool) -> str:
+    if not ratios:
+        return ""
+    wins, ties = sum(ratio < 1 - 1e-9 for ratio in ratios), sum(abs(r - 1) <= 1e-9 for r in ratios)
+    mean, middle = geometric_mean(ratios), median(ratios)
+    figures = f"{1 / mean:.1f}x ({1 / middle:.1f}x)" if is_time else f"{mean:.2f} ({middle:.2f})"
+    return f"{figures}, {wins}-{ties}-{len(ratios) - wins - ties}"
+
+
 def _print_means(rows: Rows) -> None:
-    lines = []
-    for peer in [None, *CONTESTANTS.keys() - {OURS}]:
-        if n_sets := len(_ratios(rows, "error", peer)):
-            error, log_loss, *times = (geometric_mean(_ratios(rows, m, peer)) for m in _MEASURES)
-            figures = f"{error:.2f}", f"{log_loss:.2f}", *(f"{1 / time:.1f}x" for time in times)
-            lines.append([peer or "**each set's best**", str(n_sets), *figures])
-    header = ["against", "sets", "error", "log-loss", "fit", "predict", "one row"]
-    _table(header, sorted(lines))
-
-
-def _print_races(rows: Rows) -> None:
-    for label, is_many in ("10 or more classes", True), ("fewer classes", False):
-        races = {
-            name: row["race"]
-            for name, row in rows.items()
-            if "race" in row and (row["n_classes"] >= 10) == is_many
-        }
-        if won := [race["peer"] / race["ours"] for race in races.values() if race["ours"]]:
-            never = [name for name, race in races.items() if not race["ours"]]
-            print(
-                f"- With {label}, the better of LightGBM's and XGBoost's errors is reached "
-                f"{geometric_mean(won):.1f}x sooner (least {min(won):.1f}x, {len(won)} sets"
-                + (f"; not reached on {', '.join(never)})." if never else ").")
-            )
-    print()
+    lines = [
+        [
+            peer or "**each set's best**",
+            *(_summary(_ratios(rows, m, peer), m not in _OFFSETS) for m in _MEASURES),
+        ]
+        for peer in [None, *list(CONTESTANTS)[1:]]
+        if _ratios(rows, "error", peer)
+    ]
+    _table(["against", "error", "log-loss", "fit", "predict", "one row"], lines)
 
 
 def _print_losses(rows: Rows) -> None:
@@ -101,7 +107,8 @@ def _print_all(rows: Rows) -> None:
     def cell(result: dict[str, Any]) -> str:
         if "error" not in result:
             return result.get("skipped", "")
-        return f"{100 * result['error']:.2f} / {result['log_loss']:.3f} / {result['fit']:.3g}"
+        seconds = f"{result['fit']:.3g}" if "fit" in result else "-"
+        return f"{100 * result['error']:.2f} / {result['log_loss']:.3f} / {seconds}"
 
     lines = [
         [key, *(cell(row["results"].get(name, {})) for name in names)] for key, row in rows.items()
@@ -115,7 +122,10 @@ def _draw(rows: Rows, path: Path) -> None:
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
     ax = figure.subplots()
     for peer in (name for name in CONTESTANTS if name != OURS):
-        times, errors = ([1 / r for r in _ratios(rows, m, peer)] for m in ("fit", "error"))
+        timed = {
+            k: r for k, r in rows.items() if peer in _peers(r, "fit").keys() & _peers(r, "error")
+        }
+        times, errors = ([1 / r for r in _ratios(timed, m, peer)] for m in ("fit", "error"))
         if times:
             dots = ax.scatter(times, errors, s=12, alpha=0.45, linewidths=0)
             mean = geometric_mean(times), geometric_mean(errors)
@@ -133,9 +143,12 @@ def _draw(rows: Rows, path: Path) -> None:
 
 def print_tables(rows: Rows, picture: Path | None) -> None:
     """Print the means, every figure in which a peer wins, and all errors, losses and fit times."""
-    print("Geometric means: our error and log-loss over the peer's, and our speed-up.\n")
-    _print_means(rows)
-    _print_races(rows)
+    print("Our error and log-loss over the peer's, and our speed-up: the geometric mean, the")
+    print("median in brackets, then the sets won, tied and lost.\n")
+    for label, is_untuned in ("used", False), ("not used", True):
+        if chosen := {name: row for name, row in rows.items() if (name in UNTUNED) == is_untuned}:
+            print(f"The {len(chosen)} sets that were {label} in choosing the defaults:\n")
+            _print_means(chosen)
     print("Where a peer does better:\n")
     _print_losses(rows)
     print("Test error in % / log-loss / seconds to fit:\n")
