@@ -156,3 +156,12 @@ def test_explain_takes_an_empty_file_and_models_without_names(run, penguins):
     Path("rows.svm").write_text("1 1:2\n2 2:3\n" * 20)
     run("train rows.svm --learner linear -o sparse")
     assert run("explain sparse rows.svm").table["reason_1"].str.starts_with("index ").all()
+
+
+def test_a_report_leaves_out_cells_that_are_no_text(run):
+    y = np.arange(200) % 2
+    waits = pl.Series(1000 * (y + np.arange(200) % 3)).cast(pl.Duration("ms"))
+    pl.DataFrame({"wait": waits, "label": y}).write_parquet("waits.parquet")
+    run("train waits.parquet --target label --learner linear -o waits")
+    run("evaluate waits waits.parquet --report report.html")
+    assert '<td class="text">wait<td>100.0%' in Path("report.html").read_text("utf-8")

@@ -93,6 +93,13 @@ def test_a_subject_that_is_wrong_throughout_does_not_vouch_for_itself(steering):
     assert (subjects[found.rows] < 30).sum() >= 5 * 26
 
 
+def test_subjects_that_are_misjudged_as_a_whole_are_not_taken_for_slips():
+    rng, subjects = np.random.default_rng(0), np.repeat(np.arange(48), 15)
+    y = subjects % 4
+    X = 2 * np.eye(4)[y] + rng.normal(size=(48, 4))[subjects] + rng.normal(0, 0.2, (720, 4))
+    assert len(audit(X, y, groups=subjects).rows) <= 15
+
+
 def test_too_few_rows_and_foreign_estimators_are_refused():
     with pytest.raises(ValueError, match="too few rows"):
         audit([[0.0], [1.0]], [0, 1])

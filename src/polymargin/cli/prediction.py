@@ -62,9 +62,8 @@ def predict(
     if wanted.max_error and n_rows:
         note(f"Confident of {n_confident / n_rows:.1%} of {count(n_rows, 'row')}.")
     if held_out:
-        kind = "guaranteed by" if held_out.is_exact else "estimated from"
-        rows = count(round(held_out.n_rows), "held-out row")
-        note(f"The rates are {kind} {rows}, and hold for rows like those.")
+        basis = "guaranteed by" if held_out.is_exact else "estimated from"
+        note(f"The rates are {basis} held-out rows, and hold only for rows like those.")
 
 
 def _predictions(estimator: Any, X: Encoded, wanted: Wanted) -> pl.DataFrame:

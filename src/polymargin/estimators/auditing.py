@@ -13,6 +13,7 @@ from polymargin.features import Encoded
 from polymargin.validation.mislabels import chances_of_error
 
 _FOLDS = 2, 3  # of the two passes, which cost less than five folds and rank wrong labels better
+_STRETCHES = 12
 _PROBABLE = 0.5
 _WEIGHT_OF_SUSPECTS = 0.01  # not 0, which could take a whole class out of training
 
@@ -55,22 +56,23 @@ def audit(
     data = judge._training_set(X, y, None, groups=groups, time=time)
     rows, splitter = Encoded(data.task.schema, data.X), data.splitter
     if splitter.times is not None:  # hindsight is fair here, so stretches of time act as groups
-        splitter = replace(splitter, times=None, groups=splitter.folds(max(_FOLDS), seed=0) + 1)
+        splitter = replace(splitter, times=None, groups=splitter.folds(_STRETCHES, seed=0) + 1)
 
     logits, doubt = np.zeros((len(data.y), len(data.task.classes))), np.zeros(len(data.y))
     n_scores = np.zeros(len(data.y), np.intp)
-    units = {"groups": data.groups, "time": data.times}
+    steering = {"groups": data.groups, "time": data.times}
     for seed, n_folds in enumerate(_FOLDS):
         weights = np.where(doubt > _PROBABLE, _WEIGHT_OF_SUSPECTS, 1.0)
         splits = splitter.splits(n_folds, seed)
-        for fold in out_of_fold(judge, rows, data.y, splits, sample_weight=weights, **units):
+        for fold in out_of_fold(judge, rows, data.y, splits, sample_weight=weights, **steering):
             logits[fold.rows] += _logits(fold.estimator, fold.scores)
             n_scores[fold.rows] += 1
         if not len(scored := np.flatnonzero(n_scores)):
             raise ValueError(
                 "There are too few rows or groups to score any without training on it."
             )
-        doubt[scored] = chances_of_error(logits[scored] / n_scores[scored, None], data.y[scored])
+        means = logits[scored] / n_scores[scored, None]
+        doubt[scored] = chances_of_error(means, data.y[scored], splitter.units[scored])
 
     likeliest = np.where(n_scores, logits.argmax(axis=1), data.y)
     suspects = np.flatnonzero((doubt > _PROBABLE) & (likeliest != data.y))

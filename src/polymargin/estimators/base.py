@@ -109,7 +109,7 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
     costs_ : the checked `cost_matrix`, or None.
     training_ : what `polymargin train` read and measured, if that made the model.
     profile_ : what the columns were like in training, or None.
-    held_out_ : what sets and abstention know of held-out rows, or None.
+    held_out_, cross_fitted_ : what sets and abstention know of held-out rows, or None.
     metadata_ : a dict for your own JSON-like notes, which `save` keeps.
     """
 
@@ -249,7 +249,7 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
         if task.has_names:
             self.feature_names_in_ = np.array(task.schema.names, dtype=object)
         self.__dict__.pop("training_", None)
-        self.held_out_, self.profile_ = None, task.profile
+        self.held_out_, self.cross_fitted_, self.profile_ = None, None, task.profile
         self.metadata_: dict[str, Any] = self.metadata_ if task.is_resumed else {}
         self.model_: Any = model
 
@@ -262,6 +262,7 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
             and isinstance(self.loss_, Loss)
             and isinstance(self.metadata_, dict)
             and isinstance(self.held_out_, HeldOutLeads | None)
+            and isinstance(self.cross_fitted_, HeldOutLeads | None)
             and (self.profile_ is None or len(self.profile_.ranges) == self.schema_.n_columns)
             and self.classes_.shape == (self.model_.n_classes,)
             and self.n_features_in_ == self.schema_.n_columns

@@ -246,6 +246,9 @@ class MarginBoostClassifier(ForestClassifier):
         self.validation_curve_ = fit.curve
         _, y, weights, scores = fit.held_out
         self._keep_held_out(scores, y, weights / class_factors[y])
+        if fit.out_of_fold and len(fit.out_of_fold.y):
+            _, y, weights, scores = fit.out_of_fold
+            self.cross_fitted_ = self._summarise(scores, y, weights / class_factors[y])
 
 
 def has_validation(X: Any, y: Any, sample_weight: Any) -> bool:

@@ -1,6 +1,7 @@
 """Acting on margin vectors: the best few classes, prediction sets, and abstention."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -17,12 +18,16 @@ class DecisionsMixin:
 
     Sets and abstention rest on `held_out_`. What `fit` leaves there gives estimates, because those
     rows also shaped the model. `conformalize` replaces it, and gives guarantees.
+
+    Abstention hangs on a few mistakes, so it prefers the many rows of `cross_fitted_`, where a fit
+    has them. They were scored by weaker models, which would make sets needlessly large.
     """
 
     classes_: np.ndarray
     costs_: np.ndarray | None
     loss_: Loss
     held_out_: HeldOutLeads | None = None
+    cross_fitted_: HeldOutLeads | None = None
     margin_vectors: Callable[..., np.ndarray]
     _probabilities: Callable[..., np.ndarray]
 
@@ -68,8 +73,8 @@ class DecisionsMixin:
         if (codes < 0).any():
             targets.distinct_labels(labels)  # refuses missing labels
             targets.warn_of_unknown_labels(labels, codes)
-        predicted = self._top(scores, 1)[:, 0]
-        self.held_out_ = HeldOutLeads.of(self._leads(scores), predicted, codes, is_exact=True)
+        self.held_out_ = replace(self._summarise(scores, codes), is_exact=True)
+        self.cross_fitted_ = None
         return self
 
     def _keep_held_out(
@@ -85,8 +90,10 @@ class DecisionsMixin:
         say what matters and not what new rows are like. Copies share a number in `copies`.
         """
         if len(y) and (weights is None or weights.any()):
-            predicted = self._top(scores, 1)[:, 0]
-            self.held_out_ = HeldOutLeads.of(self._leads(scores), predicted, y, weights, copies)
+            self.held_out_ = self._summarise(scores, y, weights, copies)
+
+    def _summarise(self, scores: np.ndarray, y: np.ndarray, *counts: Any) -> HeldOutLeads:
+        return HeldOutLeads.of(self._leads(scores), self._top(scores, 1)[:, 0], y, *counts)
 
     def _sets(self, scores: np.ndarray, coverage: float) -> np.ndarray:
         _check_share(coverage, "coverage")
@@ -94,7 +101,8 @@ class DecisionsMixin:
 
     def _answers(self, scores: np.ndarray, max_error: float) -> np.ndarray:
         _check_share(max_error, "max_error")
-        return self._confidence(scores) > self._require_held_out().answer_threshold(max_error)
+        evidence = self.cross_fitted_ or self._require_held_out()
+        return self._confidence(scores) > evidence.answer_threshold(max_error)
 
     def _require_held_out(self) -> HeldOutLeads:
         if self.held_out_ is None:

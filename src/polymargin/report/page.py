@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from importlib.resources import files
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from polymargin.datasets.dataset import Dataset
 from polymargin.extras import needs_extra
+from polymargin.features.encoder import Encoder
 from polymargin.report import decisions
 from polymargin.report.calibration import calibrate
 from polymargin.report.confusion import confused_pairs, confusion_table
@@ -50,8 +50,8 @@ def write_report(
     margins[known] = diagnostics.margins
     calibration = calibrate(evaluation)
     importance = leading_columns(estimator, evaluation, data.X)
-    is_written = [estimator.schema_.encoder(c.position).kind != "embedding" for c in importance]
-    shown = list(compress(importance, is_written))[:_COLUMNS_PER_ROW] if data.table else []
+    readable = [c for c in importance if _is_readable(estimator.schema_.encoder(c.position))]
+    shown = readable[:_COLUMNS_PER_ROW] if data.table else []
     table = confusion_table(evaluation)
     risk = decisions.risk_curve(estimator, evaluation)
     curve = learning_curve(estimator, evaluation, data)
@@ -91,6 +91,11 @@ def write_report(
     )
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))
+
+
+def _is_readable(encoder: Encoder) -> bool:
+    """Tell whether a column's cells are text in every format, which lists and durations are not."""
+    return not (encoder.kind == "embedding" or getattr(encoder, "is_seconds", False))
 
 
 def _resource(name: str) -> str:

@@ -40,8 +40,8 @@ def leads_of_probabilities(probabilities: np.ndarray) -> np.ndarray:
 def matching_scale(scores: np.ndarray, finished: np.ndarray) -> float:
     """Return the factor that makes a trial model as sure of itself as the finished one.
 
-    Both give margin vectors for the same few hundred rows, which both were trained on. More rounds
-    or another temperature stretch all scores; unmatched, that moves coverage by several points.
+    Both give margin vectors for like rows, at best the same few hundred that both were trained on.
+    More rounds or another temperature stretch all scores, which moves coverage by several points.
     """
     before, after = (leads_of_scores(each).max(axis=1).mean() for each in (scores, finished))
     return float(after / before) if before and after else 1.0

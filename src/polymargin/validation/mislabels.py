@@ -21,25 +21,32 @@ _LOG_SCALES = -4.0, 4.0
 _FITTED_CELLS = 2**21
 
 
-def chances_of_error(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return the probability that each label is wrong, from out-of-fold `logits`."""
+def chances_of_error(logits: np.ndarray, y: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Return the probability that each label is wrong, from out-of-fold `logits`.
+
+    Where the rows of a unit are misjudged together, they are less evidence of slips than so many
+    separate rows would be, by the design effect.
+    """
+    is_right = logits.argmax(axis=1) == y
+    residuals = is_right - is_right.mean()
+    effect = max((np.bincount(units, residuals) ** 2).sum() / (residuals @ residuals or 1), 1)
     logits = logits - logits.mean(axis=1, keepdims=True)
     logits /= logits.std() or 1
     sample = np.random.default_rng(0).permutation(len(y))[: _FITTED_CELLS // logits.shape[1]]
 
     def misfit(log_scale: float) -> float:
-        log_loss = _fit_slips(np.exp(log_scale) * logits[sample], y[sample])[0]
+        log_loss = _fit_slips(np.exp(log_scale) * logits[sample], y[sample], effect)[0]
         return log_loss - _PULL_TO_SHARP * log_scale
 
     best = minimize_scalar(misfit, bounds=_LOG_SCALES, options={"xatol": 0.02})
-    chances = _fit_slips(np.exp(best.x) * logits, y)[1]
+    chances = _fit_slips(np.exp(best.x) * logits, y, effect)[1]
     # Every row of a rare class that the columns do not reveal looks like a slip. Such labels get
     # the benefit of the doubt: at most even odds.
-    is_unrecognised = np.bincount(y, logits.argmax(axis=1) == y) < _LEAST_RECALL * np.bincount(y)
+    is_unrecognised = np.bincount(y, is_right) < _LEAST_RECALL * np.bincount(y)
     return np.where(is_unrecognised[y], chances / 2, chances)
 
 
-def _fit_slips(logits: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
+def _fit_slips(logits: np.ndarray, y: np.ndarray, effect: float) -> tuple[float, np.ndarray]:
     """Return the log-loss and each row's chance of a slip, by expectation-maximisation.
 
     A wrong label is taken to stand for its strongest rival.
@@ -51,11 +58,12 @@ def _fit_slips(logits: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
     others, rivals = shares.sum(axis=1), shares.argmax(axis=1)
     pairs = np.unique(rivals * n_classes + y, return_inverse=True)[1]
     counts, chances = np.bincount(y, minlength=n_classes), others / 2
+    of_usual, of_overall = effect * _ROWS_OF_USUAL_RATE, effect * _ROWS_OF_OVERALL_RATE
     for _ in range(_EM_STEPS):
-        rate = (chances.sum() + _USUAL_RATE * _ROWS_OF_USUAL_RATE) / (n_rows + _ROWS_OF_USUAL_RATE)
-        prior = rate * _ROWS_OF_OVERALL_RATE
+        rate = (chances.sum() + _USUAL_RATE * of_usual) / (n_rows + of_usual)
+        prior = rate * of_overall
         slips = np.bincount(rivals, chances, n_classes) + prior
-        sizes = np.bincount(y, 1 - chances, n_classes) + slips + _ROWS_OF_OVERALL_RATE - prior
+        sizes = np.bincount(y, 1 - chances, n_classes) + slips + of_overall - prior
         sizes = np.maximum(sizes, 3 * slips)  # else slips could stand in for the whole model
         # Slips favour no label, but a class cannot have taken more than it has rows.
         room = np.minimum(counts + 1, rate * n_rows / n_classes)
