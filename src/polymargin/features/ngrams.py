@@ -21,13 +21,14 @@ _COUNTED = 2**23  # about the most n-grams that are counted to choose the vocabu
 _TEXT_BITS = 63 - tokens.KEY_BITS
 _BLOCK = 2**15  # characters to a task
 _CHARACTERS_PER_WORD = 6
+_WORD_MERIT = 4  # where room is short, a word outranks pieces that are so many times as common
 _IDF_POWER = 0.7  # in short texts, common words such as "who" and "not" deserve more than at 1
 
 
 @storable
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """The n-grams that are features, commonest first, as the keys that `tokens.cut` gives."""
+    """The n-grams that are features, most useful first, as the keys that `tokens.cut` gives."""
 
     keys: np.ndarray
     idf: np.ndarray
@@ -62,7 +63,8 @@ class Vocabulary:
         keys, frequencies = _document_frequencies(tokens.cut(sample, *reaches))
         # A word seen once may be the name of a product; a piece of it seen once adds nothing.
         useful = np.flatnonzero(frequencies > keys % 2)
-        kept = useful[np.argsort(-frequencies[useful], kind="stable")[:MAX_NGRAMS]]
+        merits = (frequencies[useful] - 1) * np.where(keys[useful] % 2, 1, _WORD_MERIT)
+        kept = useful[np.argsort(-merits, kind="stable")[:MAX_NGRAMS]]
         idf = (1 + np.log((1 + len(sample)) / (1 + np.append(frequencies[kept], 0)))) ** _IDF_POWER
         return cls(keys[kept], idf[:-1].astype(np.float32), float(idf[-1]), *reaches)
 

@@ -153,11 +153,12 @@ class StackLearner:
 
     def boosting_options(self, stage: FirstStage | None) -> dict[str, Any]:
         """Return the arguments of `boost` that do not depend on where the rows are."""
+        given = {name: value for name, value in (self.chosen or {}).items() if value is not None}
         return {
             "n_levels": stage.tree_levels if stage else self.layout.n_levels,
             "loss": self.loss,
             "temperature": self.temperature,
-            "chosen": self.chosen,
+            "chosen": (stage.tree_defaults if stage else {}) | given,
             "constants": self.constants,
             "earlier": self.earlier and forest_of(self.earlier),
             "seed": self.seed,

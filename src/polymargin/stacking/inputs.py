@@ -45,7 +45,7 @@ def places_of(is_dense: np.ndarray) -> np.ndarray:
 @storable
 @dataclass(frozen=True)
 class NgramInputs:
-    """The first `width` n-grams of a text column, which are its commonest."""
+    """The first `width` n-grams of a text column, which are its most useful."""
 
     start: int
     width: int

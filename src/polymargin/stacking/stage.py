@@ -21,6 +21,8 @@ from polymargin.stacking.inputs import (
 from polymargin.stacking.pooling import PooledLevels
 from polymargin.storage import check_array, check_indices, storable
 
+_MOST_SCORES_FOR_LARGER_TREES = 2**20  # beyond, the usual trees are about as large, or costly
+
 
 @storable
 @dataclass(frozen=True)
@@ -146,6 +148,18 @@ class FirstStage:
         """The number of levels of each of the trees' features; 0 for numbers."""
         known = np.append(self.n_levels[self._places[self.passed]], self.pooled.n_levels)
         return np.pad(known, (0, len(self.sources) - len(known)))
+
+    @property
+    def tree_defaults(self) -> dict[str, int]:
+        """Levels that tell, such as villages, mark fine local structure: grow larger trees."""
+        pooled = self.pooled
+        if not len(pooled.features) or any(machine.feeds_trees for machine in self.machines):
+            return {}
+        n_rows = int(pooled.counts[: pooled.starts[1]].sum())
+        if n_rows * len(self.intercept) > _MOST_SCORES_FOR_LARGER_TREES:
+            return {}
+        root = n_rows**0.5
+        return {"max_leaf_nodes": int(np.clip(1.5 * root, 8, 256)), "max_samples": int(65 * root)}
 
     def read(self, X: Matrix) -> Encoded:
         return Encoded.of(X, self._places, len(self.dense))
