@@ -15,6 +15,7 @@ from polymargin.storage import check_array, check_indices, storable
 
 MISSING = 0
 MAX_BINS = 255
+_SHORT_ROW, _TILE_ROWS = 512, 16
 BLOCK = simd.LONG_WIDTH  # rows whose bins lie side by side, a feature at a time
 
 
@@ -117,12 +118,17 @@ def _encode_dense(
     n_levels: np.ndarray,
     blocks: np.ndarray,
 ) -> None:
-    for first in range(0, n_rows, BLOCK):
+    # Long rows are taken a few at a time, or every value read would miss the cache.
+    height = BLOCK if row_step <= _SHORT_ROW else _TILE_ROWS
+    for first in range(0, n_rows, height):
         for slot in range(len(features)):
-            j, out = features[slot], blocks[first // BLOCK, slot]
+            j, out = features[slot], blocks[first // BLOCK, slot, first % BLOCK :]
             own_edges, n_own_levels = edges[starts[j] : starts[j + 1]], n_levels[j]
             pivots = _pivots(own_edges)
-            for i in range(min(BLOCK, n_rows - first)):
+            if height < BLOCK and slot + 2 < len(features):
+                for i in range(first, min(first + height, n_rows)):
+                    simd.prefetch(memory, (i * row_step + features[slot + 2] * feature_step,))
+            for i in range(min(height, n_rows - first)):
                 value = np.float64(memory[np.uint64((first + i) * row_step + j * feature_step)])
                 out[i] = _bin_of(value, own_edges, pivots, n_own_levels)
 

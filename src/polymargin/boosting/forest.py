@@ -3,20 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from polymargin.boosting.binning import BLOCK, Bins
-from polymargin.boosting.prediction import FEW_ROWS, add_predictions, link_nodes, walk
-from polymargin.boosting.trees import IN_SET, MAX_LEAVES, NODE, Trees, leaf_dtype
+from polymargin.boosting.binning import Bins
+from polymargin.boosting.prediction import Predictor
+from polymargin.boosting.trees import IN_SET, MAX_LEAVES, NODE, Trees
 from polymargin.features import Matrix
 from polymargin.runtime.jit import lean_kernel
-from polymargin.runtime.threads import run_tasks, slices
+from polymargin.runtime.threads import run_tasks
 from polymargin.storage import check_array, check_indices, storable
-
-_TREES_AT_ONCE = 8  # their leaf values stay in the first-level cache
-_BYTES_PER_TASK = 2**20
-_VISITS_PER_TASK = 2**23  # of a row to a node
 
 
 @storable
@@ -82,71 +79,37 @@ class Forest:
 
     def scores(self, X: Matrix, threads: int) -> np.ndarray:
         """Return the margin vectors of the rows of `X`."""
-        scores = np.empty((X.shape[0], self.n_classes))
+        scores, predictor = np.empty((X.shape[0], self.n_classes)), self._predictor
 
         def predict(rows: slice) -> None:
-            _finish(self._sums_of(X, rows), float(self.scale), scores[rows])
+            _finish(predictor.sums(X, rows), float(self.scale), scores[rows])
 
-        run_tasks(predict, slices(len(scores), self._rows_per_task), threads)
+        run_tasks(predict, predictor.parts(len(scores), threads), threads)
         return scores
 
     def write_sums(self, X: Matrix, sums: np.ndarray, threads: int) -> None:
         """Write the unscaled float32 scores, exactly as training had them."""
+        predictor = self._predictor
 
         def predict(rows: slice) -> None:
-            sums[rows] = self._sums_of(X, rows)
+            sums[rows] = predictor.sums(X, rows)
 
-        run_tasks(predict, slices(len(sums), self._rows_per_task), threads)
+        run_tasks(predict, predictor.parts(len(sums), threads), threads)
 
     def staged_scores(self, X: Matrix) -> Iterator[np.ndarray]:
         """Yield the margin vectors after each round."""
-        blocks, sums = self._start(X, slice(0, X.shape[0]))
+        blocks, sums = self._predictor.start(X, slice(0, X.shape[0]))
         for first in range(0, len(self.starts) - 1, self.trees_per_round):
-            self._add(self.starts[first : first + self.trees_per_round + 1], blocks, sums)
+            self._predictor.add(self.starts[first : first + self.trees_per_round + 1], blocks, sums)
             _finish(sums, float(self.scale), scores := np.empty(sums.shape))
             yield scores
 
-    @cached_property
-    def _used(self) -> tuple[np.ndarray, Trees]:
-        """The features that the trees look at, and the trees in terms of those alone."""
-        is_used = np.bincount(self.nodes["feature"], minlength=self.n_features) > 0
-        return np.flatnonzero(is_used), self.trees.with_features(is_used.cumsum() - 1)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_predictor"}
 
     @cached_property
-    def _links(self) -> np.ndarray:
-        links = np.zeros((len(self.nodes), 2), np.uint16)
-        link_nodes(self.trees, links)
-        return links
-
-    @cached_property
-    def _leaf_dtype(self) -> type[np.unsignedinteger]:
-        return leaf_dtype(np.diff(self.starts).max())
-
-    @cached_property
-    def _rows_per_task(self) -> int:
-        bytes_per_row = len(self._used[0]) + 4 * self.n_classes
-        n_rows = min(_BYTES_PER_TASK // bytes_per_row, _VISITS_PER_TASK // len(self.nodes))
-        return max(n_rows // BLOCK, 1) * BLOCK
-
-    def _start(self, X: Matrix, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        features, n_rows = self._used[0], rows.stop - rows.start
-        blocks = self.bins.empty_blocks(n_rows, len(features))
-        self.bins.encode(X, rows, features, blocks)
-        return blocks, self.baseline[None].repeat(n_rows, axis=0)
-
-    def _add(self, starts: np.ndarray, blocks: np.ndarray, sums: np.ndarray) -> None:
-        trees = Trees(starts, self._used[1].nodes, self.sets)
-        if 0 < len(sums) <= FEW_ROWS:
-            leaves = np.empty((len(starts) - 1, len(sums)), np.uint16)
-            walk(trees, self._links, self.values, blocks[0], leaves, sums)
-        else:
-            leaves = np.empty((_TREES_AT_ONCE, BLOCK), self._leaf_dtype)
-            add_predictions(trees, self.values, blocks, leaves, sums)
-
-    def _sums_of(self, X: Matrix, rows: slice) -> np.ndarray:
-        blocks, sums = self._start(X, rows)
-        self._add(self.starts, blocks, sums)
-        return sums
+    def _predictor(self) -> Predictor:
+        return Predictor(self.bins, self.trees, self.values, self.baseline)
 
 
 @lean_kernel

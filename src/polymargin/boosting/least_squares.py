@@ -10,9 +10,9 @@ from polymargin.boosting.constants import CONSTANTS
 from polymargin.boosting.frontier import Rules
 from polymargin.boosting.gradients import Derivatives
 from polymargin.boosting.growing import Grower, Job
-from polymargin.boosting.prediction import find_leaves
 from polymargin.boosting.rows import Rows
 from polymargin.boosting.settings import chance_level, default_bins
+from polymargin.boosting.traversal import find_leaves
 from polymargin.boosting.trees import Trees, leaf_dtype
 from polymargin.limits import MAX_GREEDY_CELLS, check_limit
 from polymargin.runtime.jit import lean_kernel

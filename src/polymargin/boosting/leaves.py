@@ -4,7 +4,7 @@ import numpy as np
 
 from polymargin.boosting.binning import BLOCK
 from polymargin.boosting.gradients import Derivatives
-from polymargin.boosting.prediction import add_leaf_values, find_leaves
+from polymargin.boosting.traversal import add_leaf_values, find_leaves
 from polymargin.boosting.trees import Trees
 from polymargin.runtime import simd
 from polymargin.runtime.jit import lean_kernel

@@ -1,120 +1,93 @@
-"""Running binned rows through trees: a block at a time, or a few rows one by one."""
+"""A forest made ready to predict: only what its trees use, in the layout that is fastest."""
+
+from functools import cached_property
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from polymargin.boosting.binning import BLOCK
-from polymargin.boosting.trees import IN_SET, Trees, in_set, is_moved
+from polymargin.boosting.binning import BLOCK, MISSING, Bins
+from polymargin.boosting.traversal import FEW_ROWS, add_predictions, link_nodes, walk
+from polymargin.boosting.trees import Trees, leaf_dtype
+from polymargin.features import Matrix
 from polymargin.runtime import simd
-from polymargin.runtime.jit import lean_kernel, subkernel
+from polymargin.runtime.threads import slices
 
-FEW_ROWS = 3  # so few are quicker to `walk` than a whole block is to pass through every node
-
-
-@subkernel
-def _move_by_set(
-    words: np.ndarray, bins: np.ndarray, source: int, target: int, leaves: np.ndarray
-) -> None:
-    parent, leaf, highest = (
-        leaves.dtype.type(source),
-        leaves.dtype.type(target),
-        bins.dtype.type(0),
-    )
-    for i in range(BLOCK):
-        highest = max(highest, bins[i])
-    if highest < 32:  # a shift of one word vectorises, where a look-up would not
-        first_word = words[0]
-        for i in range(BLOCK):
-            bit = np.uint32(first_word >> (bins[i] & np.uint32(31))) & np.uint32(1)
-            moves = (leaves[i] == parent) & (bit != 0)
-            leaves[i] = max(leaves[i], leaves.dtype.type(leaf * moves))
-        return
-    for word, members in enumerate(simd.as_bits(simd.equal(simd.load_long(leaves), parent))):
-        while members:
-            row = np.uint64(64 * word) + trailing_zeros(members)  # type: ignore[call-arg]
-            leaves[row] = source + (target - source) * in_set(words, bins[row])
-            members &= members - np.uint64(1)
+_TREES_AT_ONCE = 8  # their leaf values stay in the first-level cache
+_BYTES_PER_TASK = 2**20
+_SHORTEST_TASK, _LONGEST_TASK = 1e5, 2e6  # in nanoseconds, roughly
+_MOST_ALIGNED_BYTES = 2**26  # larger leaf values are not copied
 
 
-@subkernel
-def find_leaves(trees: Trees, tree: int, block: np.ndarray, leaves: np.ndarray) -> None:
-    """Write the leaf of each row of one block of bins."""
-    nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
-    current = simd.load_long(leaves) * 0
-    for leaf in range(1, len(nodes)):
-        node = nodes[leaf]
-        bins = block[np.uint32(node.feature)]
-        if node.rule == IN_SET:
-            simd.store(leaves, (0,), current)
-            _move_by_set(trees.sets[node.threshold], bins, node.parent, leaf, leaves)
-            current = simd.load_long(leaves)
+class Predictor:
+    """Adds up the baseline and the leaf values of rows, in float32 and in the trees' order."""
+
+    def __init__(self, bins: Bins, trees: Trees, values: np.ndarray, baseline: np.ndarray) -> None:
+        is_used = np.bincount(trees.nodes["feature"], minlength=len(bins.n_levels)) > 0
+        self._features, self._baseline = np.flatnonzero(is_used), baseline
+        self._bins, trees = _without_unused_edges(bins, trees)
+        self._trees, self._values = trees.with_features(is_used.cumsum() - 1), _aligned(values)
+        self._leaf_dtype = leaf_dtype(np.diff(trees.starts).max())
+
+        n_used, n_vectors = len(self._features), simd.padded(len(baseline)) // simd.WIDTH
+        per_row = len(trees.nodes) / 100 + (len(trees.starts) + 8) * n_vectors / 2 + 2 * n_used
+        most = min(_BYTES_PER_TASK / (n_used + 4 * len(baseline)), _LONGEST_TASK / per_row)
+        self._most_rows = max(int(most) // BLOCK, 1) * BLOCK
+        self._fewest_rows = max(int(_SHORTEST_TASK / per_row), BLOCK // 4)
+
+    def parts(self, n_rows: int, threads: int) -> list[slice]:
+        """Cut rows into tasks: of whole blocks, unless some threads would then lack work."""
+        size = max(-(-n_rows // threads), self._fewest_rows)
+        return slices(n_rows, min(size if size < BLOCK else size + -size % BLOCK, self._most_rows))
+
+    def sums(self, X: Matrix, rows: slice) -> np.ndarray:
+        """Return the sums of all trees for some rows."""
+        blocks, sums = self.start(X, rows)
+        self.add(self._trees.starts, blocks, sums)
+        return sums
+
+    def start(self, X: Matrix, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows' bins, and sums that hold the baseline."""
+        n_rows = rows.stop - rows.start
+        blocks = self._bins.empty_blocks(n_rows, len(self._features))
+        self._bins.encode(X, rows, self._features, blocks)
+        return blocks, self._baseline[None].repeat(n_rows, axis=0)
+
+    def add(self, starts: np.ndarray, blocks: np.ndarray, sums: np.ndarray) -> None:
+        """Add the trees between the `starts` to the sums."""
+        trees = Trees(starts, self._trees.nodes, self._trees.sets)
+        if 0 < len(sums) <= FEW_ROWS:
+            leaves = np.empty((len(starts) - 1, len(sums)), np.uint16)
+            walk(trees, self._links, self._values, blocks[0], leaves, sums)
         else:
-            # Subtracting ABOVE_OR_MISSING, which is 1, wraps the missing bin round to the highest.
-            is_above = simd.above(simd.load_long(bins) - node.rule, node.threshold - node.rule)
-            current = simd.replace(current, simd.equal(current, node.parent) & is_above, leaf)
-    simd.store(leaves, (0,), current)
+            leaves = np.empty((_TREES_AT_ONCE, BLOCK), self._leaf_dtype)
+            add_predictions(trees, self._values, blocks, leaves, sums)
+
+    @cached_property
+    def _links(self) -> np.ndarray:
+        links = np.zeros((len(self._trees.nodes), 2), np.uint16)
+        link_nodes(self._trees, links)
+        return links
 
 
-@subkernel
-def add_leaf_values(
-    starts: np.ndarray, values: np.ndarray, leaves: np.ndarray, scores: np.ndarray
-) -> None:
-    """Add each row's leaf values to its scores; `leaves[t]` is for the tree at `starts[t]`."""
-    n_classes = scores.shape[1]
-    for j in range(0, n_classes, simd.WIDTH):
-        for i in range(len(scores)):
-            row = simd.load_some(scores, (i, j), n_classes - j, 0)
-            for t in range(len(leaves)):
-                row += simd.load_some(values, (starts[t] + leaves[t, i], j), n_classes - j, 0)
-            simd.store_some(scores, (i, j), n_classes - j, row)
+def _without_unused_edges(bins: Bins, trees: Trees) -> tuple[Bins, Trees]:
+    """Return the same splits on fewer bins, which are quicker to find."""
+    trees = trees.with_features(np.arange(len(bins.n_levels)))  # a copy
+    features, thresholds = trees.nodes["feature"], trees.nodes["threshold"]
+    on_numbers = np.flatnonzero((bins.n_levels[features] == 0) & (thresholds != MISSING))
+    features = features[on_numbers]
+    edges = bins.starts[features] + thresholds[on_numbers] - 1  # the highest bin ends at none
+    is_kept = np.zeros(len(bins.edges), bool)
+    is_kept[edges[edges < bins.starts[features + 1]]] = True
+    n_before = np.append(0, is_kept.cumsum())
+    starts = n_before[bins.starts]
+    thresholds[on_numbers] = n_before[edges] - starts[features] + 1
+    return Bins(starts, bins.edges[is_kept], bins.n_levels), trees
 
 
-@lean_kernel
-def add_predictions(
-    trees: Trees, values: np.ndarray, blocks: np.ndarray, leaves: np.ndarray, scores: np.ndarray
-) -> None:
-    """Add the output of every tree to `scores`, taking `len(leaves)` trees at a time."""
-    n_trees = len(trees.starts) - 1
-    for b in range(len(blocks)):
-        rows = scores[b * BLOCK : (b + 1) * BLOCK]
-        for first in range(0, n_trees, len(leaves)):
-            count = min(len(leaves), n_trees - first)
-            for t in range(count):
-                find_leaves(trees, first + t, blocks[b], leaves[t])
-            add_leaf_values(trees.starts[first:], values, leaves[:count], rows)
-
-
-@lean_kernel
-def link_nodes(trees: Trees, links: np.ndarray) -> None:
-    """Write `links[node, whether it moved a row]`: the next node that the row meets, or 0."""
-    for tree in range(len(trees.starts) - 1):
-        root = trees.starts[tree]
-        for s in range(trees.starts[tree + 1] - root - 1, 0, -1):
-            parent = root + trees.nodes[root + s].parent
-            links[root + s, 0], links[parent, 1] = links[parent, 1], s
-
-
-@lean_kernel
-def walk(
-    trees: Trees,
-    links: np.ndarray,
-    values: np.ndarray,
-    block: np.ndarray,
-    leaves: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    """Add the output of every tree to the `scores` of the first rows of a block."""
-    for tree in range(len(leaves)):
-        root = trees.starts[tree]
-        for i in range(len(scores)):
-            leaf, s = 0, links[root, 1]
-            while s:
-                node = trees.nodes[root + s]
-                own_bin = block[node.feature, i]
-                if node.rule == IN_SET:
-                    moves = in_set(trees.sets[node.threshold], own_bin)
-                else:
-                    moves = is_moved(node.rule, node.threshold, own_bin)
-                leaf, s = s if moves else leaf, links[root + s, np.uint8(moves)]
-            leaves[tree, i] = leaf
-    add_leaf_values(trees.starts, values, leaves, scores)
+def _aligned(values: np.ndarray) -> np.ndarray:
+    """Pad the rows to whole cache lines, where that wastes little, to halve the lines read."""
+    n_leaves, n_classes = values.shape
+    if n_classes <= simd.WIDTH // 2 or values.nbytes > _MOST_ALIGNED_BYTES:
+        return values
+    aligned = simd.aligned_zeros((n_leaves, simd.padded(n_classes)))
+    aligned[:, :n_classes] = values
+    return aligned
