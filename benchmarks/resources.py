@@ -169,7 +169,7 @@ def phases(folder: Path) -> None:
 
 def gentle(folder: Path) -> None:
     """GentleBoost.C beside LightGBM with the same number and size of trees."""
-    ours = polymargin.GentleBoostClassifier(n_jobs=2)
+    ours = polymargin.GentleBoostClassifier(calibrate=False, n_jobs=2)
     # LightGBM's limits on leaves stunt its trees, and it fails with none, so count leaves too.
     unlimited = {"min_child_samples": 1}
     peer = LGBMClassifier(n_estimators=200, num_leaves=8, n_jobs=2, verbose=-1, **unlimited)
@@ -179,6 +179,8 @@ def gentle(folder: Path) -> None:
         leaves = len(ours.model_.nodes), peer.booster_.trees_to_dataframe().split_gain.isna().sum()
         for who, seconds, count in zip(("polymargin", "LightGBM"), times, leaves, strict=True):
             print(f"{name}, {who}: {seconds:.2f} s for {count:,} leaves")
+        calibrated = clone(ours).set_params(calibrate=True)
+        print(f"{name}, with calibration: {timed(partial(calibrated.fit, X, y))[0]:.2f} s")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from polymargin import MarginBoostClassifier
-from polymargin.boosting import growing
 from polymargin.boosting.fitting import fit_forest
 from polymargin.boosting.trees import ABOVE_OR_MISSING, IN_SET
 from polymargin.losses import get_loss
@@ -104,10 +103,9 @@ def test_one_split_separates_any_set_of_thousands_of_levels():
     assert_array_equal(forest.scores(X, 1).argmax(axis=1), y)
 
 
-def test_sharing_a_tree_among_threads_changes_nothing(monkeypatch):
-    alone = forest_of(*mixed_table(5, 40), n_estimators=4)
-    monkeypatch.setattr(growing, "_WORTH_SHARING_A_TREE", 0)
-    shared = forest_of(*mixed_table(5, 40), threads=16, n_estimators=4)
+def test_many_threads_change_nothing():
+    alone = forest_of(*mixed_table(5, 40, n_rows=30_000), n_estimators=4)
+    shared = forest_of(*mixed_table(5, 40, n_rows=30_000), threads=16, n_estimators=4)
     assert_array_equal(shared.nodes, alone.nodes)
     assert_array_equal(shared.values, alone.values)
 

@@ -64,6 +64,8 @@ class Constants:
     flat_rounds: int = 48
     # Below this log-loss, progress is judged in absolute terms, or perfect models would never stop.
     negligible_loss: float = 0.02
+    # Nor can a few held-out rows tell a gain of less than this in the sum of their log-losses.
+    negligible_evidence: float = 0.1
     # With fewer held-out rows than this the curve is noise, and the model gets `blind_rounds`.
     fewest_held_out: int = 6
     blind_rounds: int = 50

@@ -1,7 +1,7 @@
 """A tree while it grows, apart from its rows: the nodes so far, and each leaf's split candidate.
 
 Growth is best-first, in waves. Every new leaf is searched for its split candidate, and then the
-leaves with the best candidates are split. A wave is one step for threads or a cluster to share.
+leaves with the best candidates are split. A wave is one step for a cluster to share.
 """
 
 from collections.abc import Sequence

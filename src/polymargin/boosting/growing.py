@@ -30,8 +30,7 @@ from polymargin.boosting.trees import IN_SET, Trees
 from polymargin.runtime.jit import lean_kernel, subkernel
 from polymargin.runtime.threads import run_tasks
 
-# Histogram updates at a tree's root from which threads pay: across trees, and within one tree.
-_WORTH_A_THREAD, _WORTH_SHARING_A_TREE = 1_000, 500_000
+_WORTH_A_THREAD = 1_000  # histogram updates at a tree's root
 
 
 class Job(NamedTuple):
@@ -82,39 +81,20 @@ class Grower:
         """Grow one tree for each job. The trees do not depend on the number of threads."""
         workspaces, pool = self.workspaces(jobs), jobs[0].pool
         root_updates = self._capacity * (pool.rates.sum() + pool.sparse_rates.sum() / 10)
-        n_shares = max(threads // len(jobs), 1) if root_updates > _WORTH_SHARING_A_TREE else 1
-        scratches = self.scratches(len(jobs) * n_shares, pool)
-        if n_shares > 1:
-            _grow_by_waves(list(zip(jobs, workspaces, strict=True)), scratches, n_shares, threads)
-        else:
-            run_tasks(
-                lambda t: _grow_tree(jobs[t], workspaces[t], scratches[t]),
-                range(len(jobs)),
-                threads if root_updates > _WORTH_A_THREAD else 1,
-            )
+        scratches = self.scratches(len(jobs), pool)
+        run_tasks(
+            lambda t: _grow_tree(jobs[t], workspaces[t], scratches[t]),
+            range(len(jobs)),
+            threads if root_updates > _WORTH_A_THREAD else 1,
+        )
         return finished_trees([tree for tree, _ in workspaces])
-
-
-def _grow_by_waves(
-    growing: list[tuple[Job, Workspace]], scratches: list[Scratch], n_shares: int, threads: int
-) -> None:
-    """Share each wave's leaves among threads, for machines with more cores than trees."""
-
-    def search(task: int) -> None:
-        search_wave(*growing[task // n_shares], scratches[task], task % n_shares, n_shares)
-
-    run_tasks(lambda task: start_tree(*task), growing, threads)
-    while growing:
-        run_tasks(search, range(len(growing) * n_shares), threads)
-        goes_on = run_tasks(lambda task: split_wave(*task), growing, threads)
-        growing = [task for task, more in zip(growing, goes_on, strict=True) if more]
 
 
 @lean_kernel
 def _grow_tree(job: Job, workspace: Workspace, scratch: Scratch) -> None:
     _start_tree(job, workspace)
     while True:
-        _search_wave(job, workspace, scratch, np.int64(0), np.int64(1))
+        _search_wave(job, workspace, scratch)
         if not _split_wave(job, workspace):
             return
 
@@ -127,18 +107,12 @@ def _start_tree(job: Job, workspace: Workspace) -> None:
 
 
 @subkernel
-def _search_wave(
-    job: Job, workspace: Workspace, scratch: Scratch, share: int, n_shares: int
-) -> None:
-    """Find the candidate of every `n_shares`-th new leaf."""
+def _search_wave(job: Job, workspace: Workspace, scratch: Scratch) -> None:
+    """Find the candidate of every new leaf."""
     (tree, sample), pool, rules, histograms = workspace, job.pool, job.rules, scratch.histograms
-    turn = 0
     for leaf in range(tree.size[0]):
         state = tree.leaves[leaf]
         if not state.is_new or state.n_rows < 2 * rules.min_samples_leaf:
-            continue
-        turn += 1
-        if turn % n_shares != share:
             continue
         if state.n_rows <= rules.narrowed_rows:
             narrow_ranges(tree, leaf, sample, job.by_row)
@@ -173,7 +147,5 @@ def _split_wave(job: Job, workspace: Workspace) -> bool:
     return True
 
 
-# The same steps for callers in Python, compiled only if one of them needs it.
-start_tree, search_wave, split_wave = (
-    lean_kernel(step.py_func) for step in (_start_tree, _search_wave, _split_wave)
-)
+# A cluster takes these steps from Python, and searches in between. Only it compiles them.
+start_tree, split_wave = (lean_kernel(step.py_func) for step in (_start_tree, _split_wave))

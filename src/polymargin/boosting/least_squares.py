@@ -58,7 +58,9 @@ class LeastSquaresTrees:
         binned = BinnedMatrix(rows.X, self.bins, usable, sizes, rows.threads)
         self._pool_bins = binned.select(self._pool)
         self.most_leaves = min(int(max_leaves), n_rows)
-        self._rules = Rules(int(max_leaves), int(min_samples_leaf))
+        self._rules = Rules(
+            int(max_leaves), int(min_samples_leaf), narrowed_rows=CONSTANTS.narrowed_rows
+        )
         self._grower = Grower(self.bins, n_rows, int(max_leaves))
 
     def fit(self, pulls: np.ndarray, masses: np.ndarray) -> Fitted:

@@ -14,8 +14,10 @@ from polymargin.runtime.threads import run_tasks, slices
 from polymargin.validation.calibration import scaled_log_losses
 
 _SCORES_PER_TASK = 2**16
-# Leaf sums are float32 within a part and float64 across parts. The parts depend on the rows alone.
-_FEWEST_BLOCKS_PER_PART, _MOST_PARTS, _MOST_PARTIAL_SUMS = 8, 32, 2**24
+_FEWEST_SCORES_PER_TASK = 2**15
+# Leaves are summed in parts, which must not depend on the threads, as they decide the rounding.
+_FEWEST_BLOCKS_PER_PART, _MOST_PARTS, _MOST_PARTIAL_SUMS = 4, 32, 2**24
+_ROWS_PER_NODE = 4  # in a part, or adding up the parts would cost more than filling them
 
 
 class Scores:
@@ -51,17 +53,20 @@ class Scores:
         """Send all rows through the trees; see `sum_by_leaf` for the sums."""
         shape = len(trees.nodes), 2, simd.padded(self._rows.n_classes + 1)
         n_parts = min(_MOST_PARTS, _MOST_PARTIAL_SUMS // (shape[0] * shape[2]) + 1)
-        parts = slices(len(blocks), max(len(blocks) // n_parts + 1, _FEWEST_BLOCKS_PER_PART))
-        sums = simd.aligned_zeros((len(parts), *shape))
+        fewest = max(_ROWS_PER_NODE * shape[0] // BLOCK, _FEWEST_BLOCKS_PER_PART)
+        parts = slices(len(blocks), max(len(blocks) // n_parts + 1, fewest))
 
-        def sum_part(k: int) -> None:
-            first, stop = parts[k].start, parts[k].stop
+        def sum_part(part: slice) -> np.ndarray:
+            first, stop, sums = part.start, part.stop, simd.aligned_zeros(shape)
             sum_by_leaf(
-                trees, blocks, self.derivatives, self._weights, first, stop, self._leaves, sums[k]
+                trees, blocks, self.derivatives, self._weights, first, stop, self._leaves, sums
             )
+            return sums
 
-        run_tasks(sum_part, range(len(parts)), self._rows.threads)
-        return sums.sum(axis=0, dtype=np.float64)
+        total, *others = run_tasks(sum_part, parts, self._rows.threads)
+        for sums in others:
+            total += sums
+        return total
 
     def update(self, loss: Loss, step: tuple[np.ndarray, np.ndarray] | None = None) -> None:
         """Add a `step`, and differentiate the loss at the new scores.
@@ -77,8 +82,14 @@ class Scores:
             derivatives = loss.centred_derivatives(self._scores[rows], y[rows])
             store_derivatives(*derivatives, floor, self._weights, rows.start, self.derivatives)
 
-        size = _SCORES_PER_TASK // (BLOCK * self._rows.n_classes) + 1
+        size = self._rows_per_task() // BLOCK + 1
         run_tasks(update_part, slices(len(self._leaves), size), self._rows.threads)
+
+    def _rows_per_task(self) -> int:
+        """Give every thread a task, unless that would be too short, or too large for the cache."""
+        n_rows, width = self._scores.shape
+        even = max(n_rows // self._rows.threads, _FEWEST_SCORES_PER_TASK // width)
+        return min(even, _SCORES_PER_TASK // width)
 
     def held_out_losses(self, loss: Loss, factors: np.ndarray) -> np.ndarray:
         """Return the held-out rows' weighted sum of log-losses, with the scores at each scale."""
@@ -89,5 +100,5 @@ class Scores:
             scores = self._scores[some]
             return scaled_log_losses(loss, scores, rows.y[some], rows.weights[some], factors)
 
-        parts = slices(len(rows.held_out), _SCORES_PER_TASK // (4 * rows.n_classes) + 1)
+        parts = slices(len(rows.held_out), _FEWEST_SCORES_PER_TASK // (3 * rows.n_classes) + 1)
         return sum(run_tasks(losses, parts, rows.threads), np.zeros(len(factors)))

@@ -132,7 +132,7 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
     sparse_pool = min(n_sparse, constants.sparse_pool)
     return Settings(
         n_estimators=int(min(2000, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
-        learning_rate=(0.45 + 1.15 * plenty**4) * (1 - 1 / n_classes),
+        learning_rate=(0.45 + 1.15 * plenty**4) * (1 - 1 / max(n_classes, 3)),
         trees_per_round=4,
         max_leaf_nodes=n_leaves,
         min_samples_leaf=1,

@@ -55,4 +55,7 @@ class Monitor:
         since = rounds - max(rounds / 4, constants.patience)
         earlier = min((c.loss for c in self.checks if c.rounds <= since), default=math.inf)
         tol = settings.tol * max(rounds / settings.cheap_rounds, 1)
-        return earlier - self.best.loss < tol * (self.best.loss + constants.negligible_loss)
+        needed = tol * (self.best.loss + constants.negligible_loss)
+        if "tol" not in settings.given:
+            needed = max(needed, constants.negligible_evidence / self.n_held_out)
+        return earlier - self.best.loss < needed
