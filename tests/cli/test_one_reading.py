@@ -142,3 +142,12 @@ def test_periods_and_zones_in_parquet_are_read_as_in_python(run):
     seconds = model.schema_.encode(X)[:, model.schema_.starts[:-1]]
     session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
     assert session.run(["label"], {"X": seconds})[0].tolist() == (moments.hour // 8).tolist()
+
+
+def test_python_takes_the_table_that_the_command_line_was_trained_on(run, penguins):
+    penguins.with_row_index("id").write_csv("a.csv")
+    run("train a.csv -t species --ignore year --no-holdout")
+    expected = run("predict a.polymargin a.csv").table["prediction"].to_list()
+    for table in pd.read_csv("a.csv"), pl.read_csv("a.csv"):
+        assert polymargin.load("a.polymargin").predict(table).tolist() == expected
+    assert "as a date or a number" in run("train a.csv -t species --time island", 1).err

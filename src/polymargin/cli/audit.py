@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polymargin.cli.console import announcing_compilation, note
-from polymargin.cli.fitting import Problem
+from polymargin.cli.fitting import Experiment
 from polymargin.cli.learners import Choice
 from polymargin.cli.rows import label_series, with_kept_columns
 from polymargin.estimators import auditing
@@ -26,7 +26,7 @@ def audit(
     output: Path | None,
     verbatim: bool,
 ) -> None:
-    data = Problem.read(path, roles, options, costs_path=None).data
+    data = Experiment.read(path, roles, options, costs_path=None).data
     if data.table:
         data.table.locate(keep)  # a misspelt name must cost no fit
     elif keep:

@@ -66,7 +66,8 @@ def train(
         schema = _learn_schema(X, y, roles, Origin(pattern, options, is_typed=False))
         left_out = {name: REASONS[role] for name, role in roles.pairs() if role in REASONS}
         left_out |= schema.unused
-        schema = replace(schema.select(schema.used), file=file_notes(roles, options))
+        notes = replace(file_notes(roles, options), left_out=tuple(left_out))
+        schema = replace(schema.select(schema.used), file=notes)
         # Read now, so that a fault in it costs no fit.
         test = read_labelled_file(test_path, schema, options, classes) if test_path else None
         if not as_json:

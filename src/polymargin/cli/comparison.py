@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polymargin.cli.console import note, show, show_json, show_table
-from polymargin.cli.fitting import Problem
+from polymargin.cli.fitting import Experiment
 from polymargin.cli.learners import Choice, Learner, parse_setting
 from polymargin.datasets.subjects import find_subjects
 from polymargin.tables.options import ReadOptions, Roles
@@ -47,35 +47,35 @@ def compare(
 ) -> None:
     for choice in choices:
         roles = choice.add_roles(roles)
-    problem = Problem.read(path, roles, options, costs_path)
-    for name, reason in problem.left_out.items():
+    experiment = Experiment.read(path, roles, options, costs_path)
+    for name, reason in experiment.left_out.items():
         note(f"Left out ({reason}): {name}")
-    splitter, group = problem.splitter, roles.group
-    found = None if roles.group or roles.time else find_subjects(problem.data, splitter.y)
+    splitter, group = experiment.splitter, roles.group
+    found = None if roles.group or roles.time else find_subjects(experiment.data, splitter.y)
     if found and found.is_named:
         splitter, group = replace(splitter, groups=found.groups), found.column
         note(f"{quote(group)} looks like a subject, so each fold holds whole values of it.")
-    splits = problem.usable(splitter.splits(n_folds, seed=0))
+    splits = experiment.usable(splitter.splits(n_folds, seed=0))
     if len(splits) < (2 if group or roles.time else n_folds):
         raise ValueError(
-            f"{problem.data.source} has too few rows for {n_folds} folds. Use --folds."
+            f"{experiment.data.source} has too few rows for {n_folds} folds. Use --folds."
         )
 
     results = []
     for number, choice in enumerate(choices, 1):
         loss = choice.parameters.get("loss") or choice.learner.estimator_class().loss
         note(f"[{number}/{len(choices)}] {choice.learner} with {loss}")
-        measured = _cross_validate(problem, choice, splits)
+        measured = _cross_validate(experiment, choice, splits)
         results.append({"learner": str(choice.learner), "loss": loss, **measured})
     results.sort(key=lambda r: (r["cost"] or 0, r["error"], r["log_loss"] or float("inf")))
 
-    n_rows, totals = len(problem.data), np.bincount(splitter.y, problem.data.weights)
+    n_rows, totals = len(experiment.data), np.bincount(splitter.y, experiment.data.weights)
     baseline = float(1 - totals.max() / totals.sum())
     if as_json:
         facts = {"rows": n_rows, "folds": len(splits), "group": group, "time": roles.time}
         show_json(facts | {"baseline_error": baseline, "results": results})
         return
-    measures = [name for name in _MEASURES if name != "cost" or problem.costs is not None]
+    measures = [name for name in _MEASURES if name != "cost" or experiment.costs is not None]
     by = f", split by {quote(group or roles.time)}" if group or roles.time else ""
     show(f"Mean +/- standard deviation over {len(splits)} folds of {n_rows:,} rows{by}")
     show_table(
@@ -89,9 +89,11 @@ def compare(
     show(f"Always guessing the commonest class has error {baseline:.2%}.")
 
 
-def _cross_validate(problem: Problem, choice: Choice, splits: Sequence[Split]) -> dict[str, Any]:
-    folds = problem.folds(choice, splits)
-    summaries = [problem.evaluate([fold], problem.splitter).summary() for fold in folds]
+def _cross_validate(
+    experiment: Experiment, choice: Choice, splits: Sequence[Split]
+) -> dict[str, Any]:
+    folds = experiment.folds(choice, splits)
+    summaries = [experiment.evaluate([fold], experiment.splitter).summary() for fold in folds]
     seconds = [fold.fit_seconds for fold in folds]
     result: dict[str, Any] = {}
     for name in _MEASURES:

@@ -21,7 +21,7 @@ from polymargin.validation import Split, Splitter
 
 
 @dataclass(frozen=True)
-class Problem:
+class Experiment:
     """A training file, and the cost matrix for its classes."""
 
     data: Dataset

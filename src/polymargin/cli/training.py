@@ -8,7 +8,7 @@ import numpy as np
 
 from polymargin.cli.console import note, show, show_json
 from polymargin.cli.description import blend_facts, columns_by_kind, show_columns, show_results
-from polymargin.cli.fitting import Problem
+from polymargin.cli.fitting import Experiment
 from polymargin.cli.learners import Choice
 from polymargin.cli.measuring import fit_folds, harder_tests
 from polymargin.datasets.scoring import read_labelled_file
@@ -30,30 +30,30 @@ def train(
     output: Path,
     as_json: bool,
 ) -> None:
-    problem = Problem.read(path, choice.add_roles(roles), options, costs_path)
-    data, classes = problem.data, problem.data.classes
+    experiment = Experiment.read(path, choice.add_roles(roles), options, costs_path)
+    data, classes = experiment.data, experiment.data.classes
     # Read now, so that a fault in it costs no fit.
     test = read_labelled_file(test_path, data.X.schema, options, classes) if test_path else None
     if not as_json:
-        show_reading(len(data), classes, data.X.schema, problem.left_out)
+        show_reading(len(data), classes, data.X.schema, experiment.left_out)
 
     on = "groups" if roles.group else "time" if roles.time else "rows"
     evaluation, folds, harder = None, [], {}
     if holdout and test is None:
         rows = {"groups": "new groups", "time": "the latest rows", "rows": "the others"}[on]
-        if folds := fit_folds(problem, choice, problem.splitter, rows):
-            evaluation = problem.evaluate(folds, problem.splitter)
-            harder = harder_tests(problem, choice, evaluation.summary())
+        if folds := fit_folds(experiment, choice, experiment.splitter, rows):
+            evaluation = experiment.evaluate(folds, experiment.splitter)
+            harder = harder_tests(experiment, choice, evaluation.summary())
     note(f"Fitting on all {len(data):,} rows")
     start = time.perf_counter()
-    estimator = problem.fit(choice)
+    estimator = experiment.fit(choice)
     note(f"Fitted in {time.perf_counter() - start:.1f} s")
     own = estimator.held_out_
     if evaluation and (own is None or own.n_rows < len(evaluation.y)):
-        keep_folds(estimator, folds, data.X, data.labels, data.weights, problem.splitter.copies)
+        keep_folds(estimator, folds, data.X, data.labels, data.weights, experiment.splitter.copies)
     if test is not None:
         evaluation, on = Evaluation.of(estimator, test), "test"
-    finish(estimator, len(data), problem.left_out, evaluation, on, harder, output, as_json)
+    finish(estimator, len(data), experiment.left_out, evaluation, on, harder, output, as_json)
 
 
 def show_reading(n_rows: int, classes: list[str], schema: Schema, left_out: dict[str, str]) -> None:

@@ -120,6 +120,6 @@ def _read_features(
         reasons = listing(f"{quote(name)} ({reason})" for name, reason in left_out.items())
         advice = f" Left out: {reasons}. Use --numbers, --categories or --text to keep one."
         raise ValueError(f"{table.source} has no columns to learn from.{advice if reasons else ''}")
-    schema = replace(schema.select(used), file=notes)
+    schema = replace(schema.select(used), file=replace(notes, left_out=tuple(left_out)))
     table.locate([names[k] for k in used])  # refuses repeated names
     return Encoded(schema, schema.encode(frame.select(used))), left_out

@@ -21,19 +21,19 @@ _FARTHEST_YEARS = 30  # from training's years, at which a year of two digits is 
 _YEARS_AHEAD = 10  # the middle of a column's years lies at most so far in the future
 
 
-class Part(NamedTuple):
+class CalendarPart(NamedTuple):
     n_levels: int
     least_span: float  # of training's dates; over less, the part would only restate the moment
     grain: float  # the part is constant if all moments are multiples of this
 
 
 PARTS = {
-    "month": Part(12, 330 * _DAY, np.inf),
-    "weekday": Part(7, 10 * _DAY, np.inf),
-    "day": Part(0, 55 * _DAY, np.inf),
-    "hour": Part(24, 1.5 * _DAY, _DAY),
-    "time of day": Part(0, 1.5 * _DAY, _DAY),
-    "minute": Part(0, 3 * _HOUR, _HOUR),
+    "month": CalendarPart(12, 330 * _DAY, np.inf),
+    "weekday": CalendarPart(7, 10 * _DAY, np.inf),
+    "day": CalendarPart(0, 55 * _DAY, np.inf),
+    "hour": CalendarPart(24, 1.5 * _DAY, _DAY),
+    "time of day": CalendarPart(0, 1.5 * _DAY, _DAY),
+    "minute": CalendarPart(0, 3 * _HOUR, _HOUR),
 }
 
 

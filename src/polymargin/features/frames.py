@@ -1,6 +1,6 @@
 """Whatever a user gives as `X`: a plain `Matrix`, or a `Frame` of columns that need reading."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -40,6 +40,13 @@ class Frame:
 
     def __getitem__(self, rows: Any) -> "Frame":
         return replace(self, native=getattr(self.native, "iloc", self.native)[rows])
+
+    def without(self, names: Container[str | None]) -> "Frame":
+        if self.labels is None:
+            return self
+        kept = [at for at, label in enumerate(self.labels) if label not in names]
+        native = getattr(self.native, "iloc", self.native)[:, kept]
+        return Frame(native, [self.labels[at] for at in kept], self.origin)
 
     def cells(self, position: int) -> Cells:
         if position not in self._cells:

@@ -40,10 +40,11 @@ class FileNotes:
     missing: tuple[str, ...] = ()
     keep_case: bool = False
     first_index: int | None = None  # of a LIBSVM file's features
+    left_out: tuple[str, ...] = ()  # columns that are no part of the model
 
     def __post_init__(self) -> None:
-        if not all(isinstance(text, str) for text in self.missing):
-            raise ValueError("the spellings of missing values must be text")
+        if not all(isinstance(text, str) for text in [*self.missing, *self.left_out]):
+            raise ValueError("names and spellings must be text")
 
     def complete(self, options: ReadOptions) -> ReadOptions:
         """Add to `options` those of training that describe the data rather than one file."""
@@ -168,14 +169,20 @@ class Schema:
         )
 
     def read(self, X: Any) -> "Matrix | Frame | Encoded":
-        """Return `X` in a form that `encode` takes. Dicts are matched by key."""
+        """Return `X` in a form that `encode` takes. Dicts are matched by key.
+
+        A frame may still have the columns that the command line left out.
+        """
         if isinstance(X, Encoded):
             return X
         if is_records(X):
             names = self.names or [self.name(position) for position in range(self.n_columns)]
             only_lists = all(self.encoder(at).kind == "embedding" for at in range(self.n_columns))
             return of_records(X, names, only_lists)
-        return as_rows(X)
+        rows = as_rows(X)
+        if isinstance(rows, Frame) and rows.shape[1] > self.n_columns:
+            return rows.without({self.file.target, self.file.weight, *self.file.left_out})
+        return rows
 
     def encode(self, X: Any, threads: int = 1) -> Matrix:
         """Return the features of the columns of `X`, which are taken by position."""

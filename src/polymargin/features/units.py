@@ -31,9 +31,10 @@ def time_ranks(cells: Cells) -> np.ndarray:
     elif np.isfinite(DATES.attempt(sample, None)[0]).any():
         times = Date.learn(cells, sample).moments(cells)
     else:
-        times = NUMBERS.read(cells, NUMBERS.style(cells))
-    if np.isnan(times).any():
+        times = NUMBERS.attempt(cells, NUMBERS.style(cells))[0]
+    if (wrong := ~np.isfinite(times)).any():
+        example = cells.point_to(wrong)
         raise ValueError(
-            f"{cells} needs a time in every row, but has {cells.point_to(np.isnan(times))}."
+            f"{cells} must give each row's time, as a date or a number, not {example}."
         )
     return np.unique(times, return_inverse=True)[1]
