@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polymargin.blending.folds import Fold, choose_splits
-from polymargin.blending.learners import Learner, choose_learners
+from polymargin.blending.learners import Learner
 from polymargin.blending.model import Blend, Member
+from polymargin.blending.roster import choose_learners
 from polymargin.blending.weights import Judge
 from polymargin.boosting.forest import Forest
 from polymargin.boosting.rows import NO_ROWS, HeldOut

@@ -4,25 +4,25 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from polymargin.blending.folds import Fold
 from polymargin.blending.model import Member
-from polymargin.blending.projections import Projection, WeightedRegressors
+from polymargin.blending.projections import Projection
 from polymargin.boosting.constants import CONSTANTS
 from polymargin.boosting.fitting import fit_forest
 from polymargin.features import Matrix
 from polymargin.kernel.fitting import KernelMachine, KernelSettings
+from polymargin.kernel.tuning import PILOT_ROWS
 
-_METRIC_ROWS = 20_000
 _KERNEL_ROWS, _KERNEL_SCORES = 12_000, 400_000  # at an effort of 1, as is the rank
 _RANK, _MOST_RANK = 600, 4096
 _MOST_FACTOR_CELLS = 2**27
 _KERNEL_TOL, _KERNEL_STEPS = 2e-2, 30
-_WIDE = 4096  # regressors; beyond that, rows are words or genes, and linear scores fit any labels
-_MOST_SCORE_FEATURES = 100
+_PILOT_RANK = 200
 
 # Makes a projection from a fold, and from the gains of the features in that fold's booster.
 Projector = Callable[[Fold, np.ndarray], Projection]
@@ -87,9 +87,13 @@ class Trees(Learner):
 
 @dataclass
 class Kernel(Learner):
-    """An RBF machine that is tuned once. Folds of the same features share one kernel factor."""
+    """An RBF machine that is tuned once. Folds of the same features share one kernel factor.
+
+    `sharpness` is gamma as a multiple of the usual one. With None, the pilot fits choose that too.
+    """
 
     effort: float = 1.0
+    sharpness: float | None = None
     _settings: KernelSettings | None = None
     _shared: tuple[Matrix, KernelMachine] | None = None
 
@@ -107,73 +111,31 @@ class Kernel(Learner):
         self, fold: Fold, rows: np.ndarray, projection: Projection | None
     ) -> KernelMachine:
         data, task = fold.data.take(rows), fold.task
-        rank = min(_RANK * self.effort, _MOST_RANK, _MOST_FACTOR_CELLS / len(rows))
-        settings = self._settings or KernelSettings(
-            max_rank=math.ceil(rank),
-            standardize=False if projection else "robust",
-            tol=_KERNEL_TOL,
-            max_iter=_KERNEL_STEPS,
-            seed=task.seed,
-        )
-        machine = KernelMachine(
+        build = partial(
+            KernelMachine,
             projection.transform(data.X) if projection else data.X,
             data.y,
             data.weights,
             n_classes=data.n_classes,
             n_levels=(projection or fold.layout).n_levels,
             loss=task.loss,
-            settings=settings,
             splitter=data.splitter,
             threads=task.threads,
         )
-        self._settings = replace(settings, C=machine.C, gamma=machine.kernel.gamma)
-        return machine
-
-
-def choose_learners(fold: Fold, effort: float) -> list[Learner]:
-    """Return those that suit the table and the effort. The first is the default booster."""
-    n_rows, n_classes = len(fold.data.y), fold.data.n_classes
-    width, n_trees = (fold.layout.n_levels + 1).sum(), math.ceil(2 * min(effort, 8))
-    shallow = {"max_leaf_nodes": 5, "rows_per_threshold": 0, "max_features": 0.7}
-    deep = {"max_leaf_nodes": int(np.clip(n_rows / 4, 8, 256)), "rows_per_threshold": 1e9}
-    deep |= {"learning_rate": 0.8, "l2_regularization": 0.2, "trees_per_round": 4 * n_trees}
-    usual = {"trees_per_round": 2 * n_trees}
-    has_scores = width <= min(_WIDE, n_rows) and n_classes <= _MOST_SCORE_FEATURES
-    offers: list[tuple[bool, Learner]] = [
-        (True, Trees("boosted trees", 3, None, usual)),
-        (width <= _WIDE, Kernel("kernel on a learned metric", 1, _whitened, effort)),
-        (width <= _WIDE, Kernel("kernel", 1, None, effort)),
-        (has_scores, Trees("trees on linear scores", 1, _linear_scores, usual, 1)),
-        (True, Trees("shallow trees", 1, None, shallow | {"trees_per_round": n_trees}, 2)),
-        (True, Linear("linear", 0)),
-        (effort >= 2, Trees("deep random trees", 1, None, deep, 3)),
-        (
-            effort >= 2 and width <= _WIDE,
-            Trees("trees on principal components", 1, _components, usual, 4),
-        ),
-        (
-            effort >= 2 and width <= _WIDE,
-            Kernel("kernel on weighted columns", 1, _weighted, effort),
-        ),
-    ]
-    return [learner for is_suited, learner in offers if is_suited]
-
-
-def _regressors(fold: Fold, gains: np.ndarray) -> WeightedRegressors:
-    return WeightedRegressors(fold.data.take(fold.sample(_METRIC_ROWS)), fold.layout, gains)
-
-
-def _linear_scores(fold: Fold, gains: np.ndarray) -> Projection:
-    return Projection.of_scores(fold.linear_model)
-
-
-def _components(fold: Fold, gains: np.ndarray) -> Projection:
-    return _regressors(fold, gains).components()
-
-
-def _weighted(fold: Fold, gains: np.ndarray) -> Projection:
-    return _regressors(fold, gains).metric(whitening=0.0)
-
-
-def _whitened(fold: Fold, gains: np.ndarray) -> Projection:
-    return _regressors(fold, gains).metric(whitening=0.7)
+        if not self._settings:
+            rough = KernelSettings(
+                gamma="scale" if self.sharpness else None,
+                max_rank=math.ceil(_PILOT_RANK * self.effort),
+                standardize=False if projection else "robust",
+                tol=_KERNEL_TOL,
+                max_iter=_KERNEL_STEPS,
+                seed=task.seed,
+            )
+            pilot, factor = build(settings=rough), 1.0
+            if self.sharpness:  # more rows can resolve finer detail
+                factor = self.sharpness * max(len(rows) / PILOT_ROWS, 1) ** 0.25
+            rank = math.ceil(min(_RANK * self.effort, _MOST_RANK, _MOST_FACTOR_CELLS / len(rows)))
+            self._settings = replace(
+                rough, C=pilot.C, gamma=factor * pilot.kernel.gamma, max_rank=rank
+            )
+        return build(settings=self._settings)
