@@ -23,7 +23,7 @@ from polymargin.validation.conformal import matching_scale
 
 _MOST_SHARED_CELLS = 2**23  # of X and the scores; beyond that, learners take turns to save memory
 _MATCHED_ROWS, _BACKGROUND_ROWS = 500, 8
-_USUAL_SPREAD = 0.25  # of the logarithm of the blend's scale; its members are calibrated already
+_SPREAD = 0.6  # of the prior on the logarithm of the blend's scale
 
 Report = Callable[[str, int, int], None]  # what is under way, the folds done, and all folds
 
@@ -115,7 +115,7 @@ class Contest:
             return BlendFit(blend, [], HeldOut.empty(blend.n_classes))
 
         loss, scores = whole.task.loss, sum(c.weight * np.concatenate(c.scores) for c, _ in kept)
-        scale = self._judge().scale(loss, scores, spread=_USUAL_SPREAD) if loss.is_smooth else 1.0
+        scale = self._judge().scale(loss, scores, spread=_SPREAD) if loss.is_smooth else 1.0
         held = HeldOut(rows, self._data.y[rows], self._data.weights[rows], scale * scores)
         results = [
             Result.of(c.learner.name, c.weight, np.concatenate(c.scores), held, loss)

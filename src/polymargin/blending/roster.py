@@ -28,7 +28,7 @@ def choose_learners(fold: Fold, effort: float) -> list[Learner]:
         "trees_per_round": n_trees,
         "max_leaf_nodes": 5,
         "rows_per_threshold": 0,
-        "max_features": 0.7,
+        "max_features": min(math.ceil(0.7 * len(fold.layout.n_levels)), 128),
     }
     n_leaves = min(max(min(n_rows / 4, 256), n_rows / 16), _MOST_LEAF_VALUES / n_classes, 2048)
     deep = {
