@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polymargin.blending.folds import Fold, choose_splits
-from polymargin.blending.learners import Learner
+from polymargin.blending.folds import SharedRows, choose_splits
+from polymargin.blending.learners import MemberLearner
 from polymargin.blending.model import Blend, Member
 from polymargin.blending.roster import choose_learners
 from polymargin.blending.weights import Judge
@@ -62,9 +62,9 @@ def fit_blend(task: StackLearner, data: Labelled, effort: float, report: Report)
     splits, contest = choose_splits(data.splitter, effort, task.seed), Contest(data, effort)
     for number, split in enumerate(splits):
         report("Trying the members", number, len(splits) + 1)
-        contest.run(Fold.of(task, data, split), split)
+        contest.run(SharedRows.of(task, data, split), split)
     report("Fitting on all rows", len(splits), len(splits) + 1)
-    fit = contest.finish(Fold.of(task, data))
+    fit = contest.finish(SharedRows.of(task, data))
     report("Fitted", len(splits) + 1, len(splits) + 1)
     return fit
 
@@ -73,7 +73,7 @@ def fit_blend(task: StackLearner, data: Labelled, effort: float, report: Report)
 class Candidate:
     """A learner, and what is known of it so far."""
 
-    learner: Learner
+    learner: MemberLearner
     weight: float = 1.0
     scores: list[np.ndarray] = field(default_factory=list)  # out of fold, for each fold
     of_trained: Any = None  # the scores of some rows that its latest fit was trained on
@@ -87,7 +87,7 @@ class Contest:
         self._candidates: list[Candidate] = []
         self._held_out = self._trained = NO_ROWS
 
-    def run(self, fold: Fold, split: Split) -> None:
+    def run(self, fold: SharedRows, split: Split) -> None:
         """Score the fold's held-out rows by each candidate that is left."""
         self._candidates = self._candidates or self._choose(fold)
         some, threads = fold.sample(_MATCHED_ROWS), fold.task.threads
@@ -103,7 +103,7 @@ class Contest:
         for (candidate, _), share in zip(fitted, self._judge().shares(scores, priors), strict=True):
             candidate.weight = float(share)
 
-    def finish(self, whole: Fold) -> BlendFit:
+    def finish(self, whole: SharedRows) -> BlendFit:
         """Fit the candidates that have weight on all rows. Without folds that is the booster."""
         self._candidates = self._candidates or self._choose(whole)[:1]
         kept = [(candidate, member) for candidate, member in self._fit(whole) if candidate.weight]
@@ -127,14 +127,14 @@ class Contest:
         held = held._replace(scores=factor * held.scores)
         return BlendFit(replace(blend, weights=scale * weights), results, held)
 
-    def _choose(self, fold: Fold) -> list[Candidate]:
+    def _choose(self, fold: SharedRows) -> list[Candidate]:
         return [Candidate(learner) for learner in choose_learners(fold, self._effort)]
 
     def _judge(self) -> Judge:
         data, rows = self._data, self._held_out
         return Judge.of(data.y[rows], data.weights[rows], data.n_classes)
 
-    def _fit(self, fold: Fold) -> list[tuple[Candidate, Member]]:
+    def _fit(self, fold: SharedRows) -> list[tuple[Candidate, Member]]:
         """The booster runs first and always, since it tells the others which features matter."""
         first, *others = self._candidates
         booster, data = first.learner.fit(fold, np.zeros(0)), fold.data

@@ -47,7 +47,7 @@ def choose_splits(splitter: Splitter, effort: float, seed: int) -> list[Split]:
 
 
 @dataclass(frozen=True)
-class Fold:
+class SharedRows:
     """Rows as the first stage leaves them. The last "fold" holds out nothing."""
 
     task: StackLearner

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polymargin.blending.folds import Fold
+from polymargin.blending.folds import SharedRows
 from polymargin.blending.model import Member
 from polymargin.blending.projections import Projection
 from polymargin.boosting.constants import CONSTANTS
@@ -25,40 +25,40 @@ _KERNEL_TOL, _KERNEL_STEPS = 2e-2, 30
 _PILOT_RANK = 200
 
 # Makes a projection from a fold, and from the gains of the features in that fold's booster.
-Projector = Callable[[Fold, np.ndarray], Projection]
+Projector = Callable[[SharedRows, np.ndarray], Projection]
 
 
 @dataclass
-class Learner(ABC):
+class MemberLearner(ABC):
     """`prior` is the share that the member gets without evidence, relative to the others'."""
 
     name: str
     prior: float
     projector: Projector | None = None
 
-    def fit(self, fold: Fold, gains: np.ndarray) -> Member:
+    def fit(self, fold: SharedRows, gains: np.ndarray) -> Member:
         """Fit the fold's training rows."""
         projection = self.projector(fold, gains) if self.projector else None
         return Member(self.name, self._model(fold, projection), projection)
 
     @abstractmethod
-    def _model(self, fold: Fold, projection: Projection | None) -> Any: ...
+    def _model(self, fold: SharedRows, projection: Projection | None) -> Any: ...
 
 
-class Linear(Learner):
-    def _model(self, fold: Fold, projection: Projection | None) -> Any:
+class LinearLearner(MemberLearner):
+    def _model(self, fold: SharedRows, projection: Projection | None) -> Any:
         return fold.linear_model
 
 
 @dataclass
-class Trees(Learner):
+class TreeLearner(MemberLearner):
     """Stops early on each fold. The last fit takes the folds' mean rounds and scale."""
 
     chosen: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     _stops: list[tuple[float, float]] = field(default_factory=list)
 
-    def _model(self, fold: Fold, projection: Projection | None) -> Any:
+    def _model(self, fold: SharedRows, projection: Projection | None) -> Any:
         data, task, is_last = fold.data, fold.task, not len(fold.held_out)
         rounds, scale = np.exp(np.log(self._stops or [(CONSTANTS.blind_rounds, 1)]).mean(axis=0))
         forest = fit_forest(
@@ -86,7 +86,7 @@ class Trees(Learner):
 
 
 @dataclass
-class Kernel(Learner):
+class KernelLearner(MemberLearner):
     """An RBF machine that is tuned once. Folds of the same features share one kernel factor.
 
     `sharpness` is gamma as a multiple of the usual one. With None, the pilot fits choose that too.
@@ -97,7 +97,7 @@ class Kernel(Learner):
     _settings: KernelSettings | None = None
     _shared: tuple[Matrix, KernelMachine] | None = None
 
-    def _model(self, fold: Fold, projection: Projection | None) -> Any:
+    def _model(self, fold: SharedRows, projection: Projection | None) -> Any:
         n_rows = len(fold.data.y)
         most = int(self.effort * min(_KERNEL_ROWS, _KERNEL_SCORES / fold.data.n_classes))
         if projection or n_rows > most:
@@ -108,7 +108,7 @@ class Kernel(Learner):
         return self._shared[1].rough_model(fold.train)
 
     def _machine(
-        self, fold: Fold, rows: np.ndarray, projection: Projection | None
+        self, fold: SharedRows, rows: np.ndarray, projection: Projection | None
     ) -> KernelMachine:
         data, task = fold.data.take(rows), fold.task
         build = partial(

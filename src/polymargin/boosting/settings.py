@@ -115,7 +115,7 @@ def choose_settings(
         n_sparse = min(_count(amount, shape.n_sparse), _MOST_SPARSE_POOL)
         sizes = _dense_pool(count, shape), n_sparse
         settings = replace(settings, max_features=count, pool_sizes=sizes)
-    if "n_estimators" in given or "tol" in given:
+    if given.keys() & {"n_estimators", "tol"} and "cheap_rounds" not in given:
         settings = replace(settings, cheap_rounds=math.inf)
     return replace(settings, max_samples=_count(settings.max_samples, shape.n_rows))
 

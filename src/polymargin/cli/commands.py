@@ -254,7 +254,7 @@ def export(
     model: Model,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx", help="The ONNX file.")],
 ) -> None:
-    """Write a boosted or linear model as ONNX, to predict without Python."""
+    """Write a model as ONNX, to predict without Python."""
     check_output(output, model)
     from polymargin.estimators.loading import load
     from polymargin.export import to_onnx
