@@ -114,7 +114,8 @@ class Contest:
         if not len(rows := self._held_out):
             return BlendFit(blend, [], HeldOut.empty(blend.n_classes))
 
-        loss, scores = whole.task.loss, sum(c.weight * np.concatenate(c.scores) for c, _ in kept)
+        loss = whole.task.loss
+        scores = np.tensordot(weights, [np.concatenate(c.scores) for c, _ in kept], 1)
         scale = self._judge().scale(loss, scores, spread=_SPREAD) if loss.is_smooth else 1.0
         held = HeldOut(rows, self._data.y[rows], self._data.weights[rows], scale * scores)
         results = [
@@ -122,7 +123,7 @@ class Contest:
             for c in self._candidates
         ]
         results.append(Result.of("blend", 1.0, held.scores, held, loss))
-        before = sum(c.weight * c.of_trained for c, _ in kept)
+        before = np.tensordot(weights, [c.of_trained for c, _ in kept], 1)
         factor = matching_scale(before, blend.add_members(whole.inputs.take(self._trained)))
         held = held._replace(scores=factor * held.scores)
         return BlendFit(replace(blend, weights=scale * weights), results, held)

@@ -16,7 +16,6 @@ from polymargin.boosting.constants import CONSTANTS
 from polymargin.boosting.fitting import fit_forest
 from polymargin.features import Matrix
 from polymargin.kernel.fitting import KernelMachine, KernelSettings
-from polymargin.kernel.tuning import PILOT_ROWS
 
 _KERNEL_ROWS, _KERNEL_SCORES = 12_000, 400_000  # at an effort of 1, as is the rank
 _RANK, _MOST_RANK = 600, 4096
@@ -133,7 +132,7 @@ class KernelLearner(MemberLearner):
             )
             pilot, factor = build(settings=rough), 1.0
             if self.sharpness:  # more rows can resolve finer detail
-                factor = self.sharpness * max(len(rows) / PILOT_ROWS, 1) ** 0.25
+                factor = self.sharpness * max(len(rows) / 1000, 1) ** 0.25
             rank = math.ceil(min(_RANK * self.effort, _MOST_RANK, _MOST_FACTOR_CELLS / len(rows)))
             self._settings = replace(
                 rough, C=pilot.C, gamma=factor * pilot.kernel.gamma, max_rank=rank

@@ -94,7 +94,7 @@ def _add_starts(
     for machine in stage.machines:
         terms = scale * machine.factor * (machine.terms(rows) - machine.mean_terms).astype(float)
         terms -= terms.mean(axis=2, keepdims=True)
-        np.add.at(values, (slice(None), columns[machine.sources]), terms)
+        np.add.at(values.swapaxes(0, 1), columns[machine.sources], terms.swapaxes(0, 1))
         base += scale * machine.factor * (machine.mean_terms.sum(axis=0) + machine.coefficients[-1])
     base += scale * stage.intercept * bool(stage.machines)
 
