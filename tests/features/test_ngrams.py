@@ -116,6 +116,7 @@ def test_a_vocabulary_checks_itself():
         (sentences(300, ["我的", "银行卡", "丢了", "退款", "怎么办"], ""), 1, True),
         (sentences(300, ["บัตร", "ของฉัน", "หายไป", "คืนเงิน", "อย่างไร"], ""), 1, True),
         (sentences(300, separator="/"), 1, True),
+        (sentences(300, list("😀😡🚗🍕☕")), 1, True),
         (sentences(5), 100, False),
         (sentences(300, lengths=(2, 4)), 30, False),
         (sentences(300, list("北京上海广州深圳"), "", (2, 4)), 1, False),

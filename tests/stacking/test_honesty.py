@@ -74,6 +74,7 @@ def test_groups_follow_metadata_routing():
         assert_allclose(pipeline.fit(X, y, groups=groups).predict_proba(X), expected)
 
 
+@pytest.mark.filterwarnings("ignore:groups has only one value")
 def test_one_group_or_one_for_each_class_still_fits():
     X, y = noisy_rows(300)
     for groups in np.zeros(300), y:

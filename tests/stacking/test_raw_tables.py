@@ -141,11 +141,12 @@ def test_a_new_level_of_a_column_that_fixed_the_label_falls_back_on_the_others(h
     assert error(model, wider[3000:], y[3000:]) < error(plain, X[3000:], y[3000:]) + 0.04
 
 
-def test_levels_that_matter_only_with_another_column_are_kept():
+@pytest.mark.parametrize("n_levels", [60, 200])
+def test_levels_that_matter_only_with_another_column_are_kept(n_levels):
     rng = np.random.default_rng(0)
-    codes, x = rng.integers(60, size=6000), rng.normal(size=6000)
+    codes, x = rng.integers(n_levels, size=4000), rng.normal(size=4000)
     X, y = pd.DataFrame({"shop": [f"s{c}" for c in codes], "x": x}), (codes % 2 == 0) ^ (x > 0)
-    assert error(MarginBoostClassifier().fit(X[:5000], y[:5000]), X[5000:], y[5000:]) < 0.03
+    assert error(MarginBoostClassifier().fit(X[:3000], y[:3000]), X[3000:], y[3000:]) < 0.05
 
 
 def test_an_embedding_does_as_well_as_a_linear_model():

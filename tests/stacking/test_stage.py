@@ -13,7 +13,7 @@ from scipy.stats import dirichlet_multinomial
 from polymargin.linear.products import as_row_matrix
 from polymargin.losses import get_loss
 from polymargin.stacking.ascent import Ascent, Problem
-from polymargin.stacking.cross_fitting import Plan, cross_fit, with_naive_bayes
+from polymargin.stacking.cross_fitting import FoldPlan, cross_fit, with_naive_bayes
 from polymargin.stacking.evidence import weigh_evidence
 from polymargin.stacking.labelled import FeatureBlocks, Labelled
 from polymargin.stacking.learning import fit_stage, honest_inputs
@@ -91,7 +91,7 @@ def test_evidence_is_the_bayes_factor_and_ignores_noise_and_identifiers():
 
 def test_a_rows_own_label_never_reaches_its_scores(table):
     data = table[0]
-    plan = Plan.of(data.splitter, np.arange(100), True, 0)
+    plan = FoldPlan.of(data.splitter, np.arange(100), True, 0)
     problem = Problem(as_row_matrix(data.X[:, 7:]), 300, data.y, data.weights, 3)
 
     def scores_for(y):
@@ -110,7 +110,7 @@ def test_a_rows_own_label_never_reaches_its_scores(table):
 @pytest.mark.parametrize("joins", [True, False])
 def test_held_out_labels_reach_nothing_that_the_trees_see(table, joins):
     data, layout = table
-    plan = Plan.of(data.splitter, np.arange(300), joins, 0)
+    plan = FoldPlan.of(data.splitter, np.arange(300), joins, 0)
     y = np.r_[np.zeros(300, int), data.y[300:]]
     stage, inputs = fit_stage(data, layout, plan, LOSS, 1)
     other, other_inputs = fit_stage(replace(data, y=y), layout, plan, LOSS, 2)
@@ -124,7 +124,7 @@ def test_a_warm_start_cross_fits_the_rows_that_the_stage_has_seen(table):
     data, layout = table
 
     def plan(some):
-        return Plan.of(some.splitter, np.arange(0), True, 0)
+        return FoldPlan.of(some.splitter, np.arange(0), True, 0)
 
     old, new = data.take(np.arange(1000)), data.take(np.arange(1000, 1500))
     stage, inputs = fit_stage(old, layout, plan(old), LOSS, 1)
@@ -134,7 +134,7 @@ def test_a_warm_start_cross_fits_the_rows_that_the_stage_has_seen(table):
 
 def test_a_stage_checks_itself(table):
     data, layout = table
-    stage = fit_stage(data, layout, Plan.of(data.splitter, np.arange(0), True, 0), LOSS, 1)[0]
+    stage = fit_stage(data, layout, FoldPlan.of(data.splitter, np.arange(0), True, 0), LOSS, 1)[0]
     for change in (
         {"passed": stage.passed + 7},
         {"n_levels": stage.n_levels * 2},

@@ -16,7 +16,7 @@ from polymargin.storage import check_array, check_indices, storable
 
 MAX_NGRAMS = 2**17
 _MAX_ENTRIES = 2**25  # a table with more gives up character n-grams, and then pairs of words
-_PAIR_REACH, _CHARACTER_REACH = 4096, 256  # further into a document, words alone are as good
+_PAIR_REACH, _CHARACTER_REACH = 256, 256  # further into a document, words alone do better
 _COUNTED = 2**23  # about the most n-grams that are counted to choose the vocabulary
 _TEXT_BITS = 63 - tokens.KEY_BITS
 _BLOCK = 2**15  # characters to a task
@@ -71,7 +71,8 @@ class Vocabulary:
     def transform(self, texts: list[str], threads: int = 1) -> sp.csr_array:
         """Return (1 + log count) x idf, with the words and the characters each of length one.
 
-        Unknown n-grams count towards that length, so a text of few known words says little.
+        Unknown n-grams count towards that length, so a text of few known words says little. The
+        characters of a long text have only the length of the share that they are taken from.
         """
         if len(texts) <= 1:
             return self._transform(texts)
@@ -120,7 +121,8 @@ class Vocabulary:
         indptr = np.zeros(len(starts), np.int32)
         scratch = np.zeros(len(self), np.int32), np.zeros(len(self) // 64 + 1, np.int64)
         weights = self.keys, self.idf, float(self.unseen_idf)
-        _weigh(keys, starts, *weights, *scratch, features, values, indptr)
+        covered = np.minimum(self.character_reach / (_lengths(texts) + 1), 1)
+        _weigh(keys, starts, covered, *weights, *scratch, features, values, indptr)
         parts = values[: indptr[-1]].copy(), features[: indptr[-1]].copy(), indptr
         return sp.csr_array(parts, shape=(len(texts), len(self)))
 
@@ -173,6 +175,7 @@ def _look_up(keys: np.ndarray, slots: np.ndarray, known: np.ndarray, features: n
 def _weigh(
     keys: np.ndarray,
     starts: np.ndarray,
+    covered: np.ndarray,
     known: np.ndarray,
     idf: np.ndarray,
     unseen_idf: float,
@@ -209,7 +212,7 @@ def _weigh(
                 features[end], values[end] = feature, value
                 present[block], counts[feature] = bits & (bits - 1), 0
                 end += 1
-        scales = word_square**-0.5, character_square**-0.5
+        scales = word_square**-0.5, covered[text] * character_square**-0.5
         for index in range(indptr[text], end):
             values[index] *= scales[known[features[index]] & 1]
         indptr[text + 1] = end

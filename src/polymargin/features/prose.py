@@ -12,8 +12,8 @@ _SENTENCE, _PHRASE = 4, 1.8  # mean numbers of words
 _FEW_SENTENCES = 16  # fewer distinct ones are the fixed answers of a form, if they repeat
 _FEW_PHRASES = 30
 
-# Without spaces, a word is about two ideographs or five letters.
-_UNSPACED = f"[{IDEOGRAPHS}]{{2}}|[{UNSPACED_LETTERS}]{{4,5}}"
+# Without spaces, a word is about two ideographs, five letters or one emoji.
+_UNSPACED = f"[{IDEOGRAPHS}]{{2}}|[{UNSPACED_LETTERS}]{{4,5}}|[\u2600-\u27bf\U0001f300-\U0001faff]"
 _SPACED_WORD = re.compile(rf"{_UNSPACED}|(?<!\S)\S*?[^\W\d_][^\s{IDEOGRAPHS}{UNSPACED_LETTERS}]*")
 _JOINED_WORD = re.compile(r"(?<![^\W_])[^\W\d_]{3,}(?![^\W_])")  # as in a path or an address
 

@@ -17,7 +17,7 @@ _PASSES, _WARM_PASSES = 3, 2
 _LADDER, _MOST_STEPS = 4.0, 4  # C falls by this factor, at most so often
 
 
-class Plan(NamedTuple):
+class FoldPlan(NamedTuple):
     """Who trains on what. Rows that are `held_out` are in no fold, and train no fold's machine."""
 
     folds: list[Split]
@@ -29,7 +29,7 @@ class Plan(NamedTuple):
     @classmethod
     def of(
         cls, splitter: Splitter, held_out: np.ndarray, trains_on_held_out: bool, seed: int
-    ) -> "Plan":
+    ) -> "FoldPlan":
         training = np.delete(np.arange(len(splitter.y)), held_out)
         numbers = splitter.take(training).folds(_N_FOLDS, seed)
         folds = [Split(training[numbers != k], training[numbers == k]) for k in range(_N_FOLDS)]
@@ -59,7 +59,7 @@ def scorable_rows(folds: list[Split], y: np.ndarray) -> np.ndarray:
 
 def cross_fit(
     problem: Problem,
-    plan: Plan,
+    plan: FoldPlan,
     C: float,
     searches: bool,
     threads: int,
@@ -109,7 +109,7 @@ def cross_fit(
 
 
 def with_naive_bayes(
-    fit: CrossFit, problem: Problem, plan: Plan, share: float | None, threads: int
+    fit: CrossFit, problem: Problem, plan: FoldPlan, share: float | None, threads: int
 ) -> CrossFit:
     """Mix in a `share` of naive Bayes, cross-fitted alike. None finds the best share."""
     scores = np.zeros_like(fit.scores)

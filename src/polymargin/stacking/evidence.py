@@ -44,16 +44,19 @@ def weigh_evidence(codes: np.ndarray, y: np.ndarray) -> Evidence:
     return Evidence(float(log_odds[best]), concentration, n_classes / (n_classes + concentration))
 
 
-def interacts(codes: np.ndarray, y: np.ndarray, partners: Iterable[np.ndarray]) -> bool:
-    """Tell whether the levels differ within the lower and upper half of some other feature."""
+def interacts(
+    codes: np.ndarray, y: np.ndarray, partners: Iterable[np.ndarray], alone: Evidence
+) -> bool:
+    """Tell whether the levels differ far more within the halves of some feature than `alone`."""
     rows = slice(None, None, len(y) // _MOST_ROWS + 1)
     codes, y = codes[rows], y[rows]
+    needed = 2 * (_ENOUGH + max(alone.log_odds, 0))  # more than enough, as many partners are tried
     for _, values in zip(range(_MOST_PARTNERS), partners, strict=False):
         known = np.sort(values[rows][~np.isnan(values[rows])])
         if len(known) and known[0] < known[-1]:
             middle = known[len(known) // 2]
             is_low = values[rows] < middle if middle > known[0] else values[rows] <= middle
             halves = (weigh_evidence(codes[half], y[half]) for half in (is_low, ~is_low))
-            if sum(half.log_odds for half in halves) > 2 * _ENOUGH:  # many partners are tried
+            if sum(half.log_odds for half in halves) > needed:
                 return True
     return False

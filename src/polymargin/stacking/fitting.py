@@ -14,7 +14,7 @@ from polymargin.boosting.settings import Settings
 from polymargin.features import Matrix
 from polymargin.losses import Loss
 from polymargin.runtime.threads import slices
-from polymargin.stacking.cross_fitting import Plan
+from polymargin.stacking.cross_fitting import FoldPlan
 from polymargin.stacking.labelled import FeatureBlocks, Labelled
 from polymargin.stacking.learning import fit_stage, honest_inputs
 from polymargin.stacking.levels import hidden_rows
@@ -146,7 +146,7 @@ class StackLearner:
         """Return the stage, if there is to be one, and what the trees may see of these rows."""
         if not self.has_stage:
             return None, TreeInputs(data.X, None)
-        plan = Plan.of(data.splitter, held_out, True, self.seed)
+        plan = FoldPlan.of(data.splitter, held_out, True, self.seed)
         if isinstance(self.earlier, Stack):
             return self.earlier.stage, honest_inputs(self.earlier.stage, data, plan, self.threads)
         return fit_stage(data, self.layout, plan, self._smooth_loss, self.threads)
@@ -205,7 +205,7 @@ class StackLearner:
         )
         if not before < _LITTLE_BETTER * after:
             return None
-        factor = np.float64(matching_scale(offsets[rows], scores))
+        factor = np.float64(matching_scale(offsets, scores))
         rows = np.arange(0, len(offsets), offsets.size // _MOST_SCORES + 1)
         return HeldOut(rows, data.y[rows], data.weights[rows], factor * offsets[rows])
 

@@ -12,7 +12,7 @@ from polymargin.storage import check_array, check_indices, storable
 _FARTHEST = 10.0  # standard deviations, so that one wild value cannot decide a row
 
 
-class Encoded(NamedTuple):
+class StageRows(NamedTuple):
     """An encoded matrix, with all features but the n-grams as a dense array."""
 
     X: Matrix
@@ -20,7 +20,7 @@ class Encoded(NamedTuple):
     places: np.ndarray  # of each feature in `dense`; -1 for an n-gram
 
     @classmethod
-    def of(cls, X: Matrix, places: np.ndarray, n_dense: int) -> "Encoded":
+    def of(cls, X: Matrix, places: np.ndarray, n_dense: int) -> "StageRows":
         if isinstance(X, np.ndarray):
             return cls(X, X if n_dense == len(places) else X[:, places >= 0], places)
         dense = np.zeros((X.shape[0], n_dense), X.dtype)
@@ -38,7 +38,7 @@ class Encoded(NamedTuple):
 
 
 def places_of(is_dense: np.ndarray) -> np.ndarray:
-    """Return `Encoded.places` for a mask of the features that are not n-grams."""
+    """Return `StageRows.places` for a mask of the features that are not n-grams."""
     return np.where(is_dense, is_dense.cumsum() - 1, -1)
 
 
@@ -54,7 +54,7 @@ class NgramInputs:
     def features(self) -> np.ndarray:
         return np.arange(self.start, self.start + self.width)
 
-    def matrix(self, rows: Encoded) -> RowMatrix:
+    def matrix(self, rows: StageRows) -> RowMatrix:
         X, stop = rows.X, self.start + self.width
         if isinstance(X, np.ndarray):
             return as_row_matrix(np.ascontiguousarray(X[:, self.start : stop], np.float32))
@@ -78,7 +78,7 @@ class VectorInputs:
         check_array(self.scales, "scales", np.float64, self.means.shape)
 
     @classmethod
-    def learn(cls, rows: Encoded, block: slice) -> Self:
+    def learn(cls, rows: StageRows, block: slice) -> Self:
         values = rows.take(block)[:: len(rows.dense) // 20_000 + 1].astype(np.float64)
         known = np.maximum((~np.isnan(values)).sum(axis=0), 1)
         means = np.nansum(values, axis=0) / known
@@ -98,7 +98,7 @@ class VectorInputs:
     def limit(self) -> float:
         return _FARTHEST / self.width**0.5
 
-    def matrix(self, rows: Encoded) -> RowMatrix:
+    def matrix(self, rows: StageRows) -> RowMatrix:
         first = rows.places[self.start]
         values = np.empty((len(rows.dense), self.width), np.float32)
         for start in range(0, len(values), 4096):  # float64 only in small pieces
@@ -142,7 +142,7 @@ class LevelInputs:
     def width(self) -> int:
         return int(self.positions.max(initial=0)) + 1
 
-    def matrix(self, rows: Encoded) -> RowMatrix:
+    def matrix(self, rows: StageRows) -> RowMatrix:
         indices = self.positions[rows.codes(self.features) + self.starts[:-1]]
         starts = np.arange(len(indices) + 1) * len(self.features)
         return RowMatrix((self.scales * (indices > 0)).ravel(), indices.ravel(), starts)

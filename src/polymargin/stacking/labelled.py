@@ -1,4 +1,4 @@
-"""Encoded rows with their labels, and what their features are."""
+"""StageRows rows with their labels, and what their features are."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class FeatureBlocks(NamedTuple):
 
 @dataclass(frozen=True)
 class Labelled:
-    """Encoded rows with labels in 0..n_classes-1, positive weights, and how they may be split."""
+    """StageRows rows with labels in 0..n_classes-1, positive weights, and how they may be split."""
 
     X: Matrix
     y: np.ndarray

@@ -8,16 +8,16 @@ from polymargin.losses import Loss
 from polymargin.stacking.ascent import Problem
 from polymargin.stacking.cross_fitting import (
     CrossFit,
-    Plan,
+    FoldPlan,
     cross_fit,
     scorable_rows,
     with_naive_bayes,
 )
 from polymargin.stacking.inputs import (
-    Encoded,
     Inputs,
     LevelInputs,
     NgramInputs,
+    StageRows,
     VectorInputs,
     places_of,
     sources_of,
@@ -36,7 +36,7 @@ _TRUST_IN_LEVELS = 0.7
 
 
 def fit_stage(
-    data: Labelled, layout: FeatureBlocks, plan: Plan, loss: Loss, threads: int
+    data: Labelled, layout: FeatureBlocks, plan: FoldPlan, loss: Loss, threads: int
 ) -> tuple[FirstStage, TreeInputs]:
     """Return the stage for new rows, and what the trees may see of these.
 
@@ -46,7 +46,7 @@ def fit_stage(
     for block in layout.texts:
         is_dense[block] = False
     dense = np.flatnonzero(is_dense)
-    rows = Encoded.of(data.X, places_of(is_dense), len(dense))
+    rows = StageRows.of(data.X, places_of(is_dense), len(dense))
     most = _MOST_COEFFICIENTS // data.n_classes
     passed, pooled, levels, decisive = plan_levels(
         rows, layout.n_levels, data.y, plan.training, most
@@ -85,7 +85,7 @@ def fit_stage(
     return stage, stage.assemble(shown, scores, data.splitter.units)
 
 
-def honest_inputs(stage: FirstStage, data: Labelled, plan: Plan, threads: int) -> TreeInputs:
+def honest_inputs(stage: FirstStage, data: Labelled, plan: FoldPlan, threads: int) -> TreeInputs:
     """Prepare rows for more trees on a fitted stage. Those that it knows are cross-fitted again."""
     rows, is_seen = stage.read(data.X), np.isin(data.splitter.keys.astype(np.uint32), stage.seen)
     if not is_seen.any():
@@ -101,9 +101,9 @@ def honest_inputs(stage: FirstStage, data: Labelled, plan: Plan, threads: int) -
 def _cross_fit(
     data: Labelled,
     inputs: Inputs,
-    rows: Encoded,
-    shown: Encoded,
-    plan: Plan,
+    rows: StageRows,
+    shown: StageRows,
+    plan: FoldPlan,
     like: Machine | None,
     threads: int,
 ) -> CrossFit:
@@ -123,8 +123,8 @@ def _mix(
     stage: FirstStage,
     scores: list[np.ndarray],
     data: Labelled,
-    rows: Encoded,
-    plan: Plan,
+    rows: StageRows,
+    plan: FoldPlan,
     loss: Loss,
 ) -> tuple[FirstStage, list[np.ndarray]]:
     """Weigh the machines on their out-of-fold scores, and drop those that add nothing."""
@@ -138,7 +138,7 @@ def _mix(
         scale *= fit_scale(lambda at: scaled_log_losses(*judged, at), len(sample), spread=1).factor
     machines, kept, spreads = [], np.flatnonzero(mixture.factors), np.zeros(len(stage.dense))
     sample = thinned(plan.training, 4 * data.n_classes)
-    some = Encoded(rows.X[sample], rows.dense[sample], rows.places)
+    some = StageRows(rows.X[sample], rows.dense[sample], rows.places)
     for k in kept:
         machine, factor = stage.machines[k], float(scale * mixture.factors[k])
         factor *= _TRUST_IN_LEVELS if isinstance(machine.inputs, LevelInputs) else 1

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polymargin.stacking.evidence import interacts, weigh_evidence
-from polymargin.stacking.inputs import Encoded, LevelInputs
+from polymargin.stacking.inputs import LevelInputs, StageRows
 from polymargin.stacking.labelled import MANY_LEVELS
-from polymargin.stacking.pooling import PooledLevels
+from polymargin.stacking.pooling import PooledLevels, coded_levels
 
 _DECISIVE = 0.5  # a concentration at which most levels have a single class
 _HIDDEN_SHARE = 0.25
+_FEW_ROWS = 15_000  # up to here, pooling can take the codes from a column of a few hundred levels
 
 
 class LevelPlan(NamedTuple):
@@ -23,11 +24,11 @@ class LevelPlan(NamedTuple):
 
 
 def plan_levels(
-    rows: Encoded, n_levels: np.ndarray, y: np.ndarray, training: np.ndarray, most_inputs: int
+    rows: StageRows, n_levels: np.ndarray, y: np.ndarray, training: np.ndarray, most_inputs: int
 ) -> LevelPlan:
     """Judge the categories by the labels of the `training` rows."""
     passed, y = np.flatnonzero((rows.places >= 0) & (n_levels <= MANY_LEVELS)), y[training]
-    counts, scales, pooled, decisive = {}, {}, [], []
+    counts, scales, pooled, decisive = {}, {}, {}, []
     for feature in np.flatnonzero(n_levels) if n_levels.max() > MANY_LEVELS else []:
         codes = rows.codes(feature)
         counts[feature] = np.bincount(codes, minlength=n_levels[feature] + 1)
@@ -37,8 +38,13 @@ def plan_levels(
         if n_levels[feature] <= MANY_LEVELS:
             continue
         partners = (rows.take(other)[training] for other in passed)
-        if evidence.is_enough or interacts(codes[training], y, partners):
-            pooled.append(feature)
+        is_searched = not evidence.is_enough or (
+            len(codes) <= _FEW_ROWS
+            and counts[feature][coded_levels(counts[feature], False)].sum() < 0.75 * len(codes)
+        )
+        is_interacting = is_searched and interacts(codes[training], y, partners, evidence)
+        if evidence.is_enough or is_interacting:
+            pooled[feature] = is_interacting
         is_seldom_new = np.count_nonzero(counts[feature] == 1) < _HIDDEN_SHARE * len(codes)
         if evidence.is_enough and evidence.concentration <= _DECISIVE and is_seldom_new:
             decisive.append(feature)
@@ -49,7 +55,9 @@ def plan_levels(
         inputs = LevelInputs.learn(*tables, most_inputs)
     if len(decisive) == np.count_nonzero(rows.places >= 0):
         decisive = []  # there is nothing to fall back on
-    pooled_levels = PooledLevels.learn(np.array(pooled, np.int64), [counts[k] for k in pooled])
+    pooled_levels = PooledLevels.learn(
+        np.array([*pooled], np.int64), [counts[k] for k in pooled], [*pooled.values()]
+    )
     return LevelPlan(passed, pooled_levels, inputs, np.array(decisive, np.int64))
 
 
@@ -58,7 +66,9 @@ def hidden_rows(n_rows: int, seed: int) -> np.ndarray:
     return np.random.default_rng([seed, n_rows]).random(n_rows) < _HIDDEN_SHARE
 
 
-def hide_levels(rows: Encoded, pooled: PooledLevels, decisive: np.ndarray, seed: int) -> Encoded:
+def hide_levels(
+    rows: StageRows, pooled: PooledLevels, decisive: np.ndarray, seed: int
+) -> StageRows:
     """Make some rows look as if their decisive levels were new.
 
     A subject's identifier or a product's code can answer every training row. The trees would then

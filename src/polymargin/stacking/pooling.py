@@ -1,15 +1,22 @@
 """What the trees see of a category of many levels: its common levels, and how common each is."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from polymargin.storage import check_array, check_indices, storable
 
-MOST_CODES = 254  # which, with a code for the rest, still fit a byte
-_FEWEST_ROWS = 30  # of a level that keeps a code of its own
+# The fewest rows of a level with a code of its own, and the most codes. Usually those fit a byte,
+# and the machine has the rest. Only the trees can find an interaction, so there they get more.
+_USUAL, _INTERACTING = (30, 254), (4, 4096)
+
+
+def coded_levels(counts: np.ndarray, interacts: bool) -> np.ndarray:
+    """Return the levels that keep a code of their own, commonest first."""
+    fewest_rows, most_codes = _INTERACTING if interacts else _USUAL
+    common = np.argsort(-counts, kind="stable")[:most_codes]
+    return common[counts[common] >= fewest_rows]
 
 
 @storable
@@ -31,17 +38,16 @@ class PooledLevels:
         check_array(self.codes, "codes", np.int16, (self.starts[-1],))
         check_array(self.counts, "counts", np.int32, self.codes.shape)
         check_indices(self.starts[:-1], "a start", len(self.codes))
-        check_indices(self.codes, "a pooled code", MOST_CODES, start=-1)
+        check_indices(self.codes, "a pooled code", _INTERACTING[1], start=-1)
 
     @classmethod
-    def learn(cls, features: np.ndarray, counts: list[np.ndarray]) -> Self:
+    def learn(cls, features: np.ndarray, counts: list[np.ndarray], interact: list[bool]) -> Self:
         """Pool by `counts` of the rows of each code of each category."""
         starts = np.cumsum([0, *map(len, counts)])
         joined = np.concatenate([np.empty(0, np.intp), *counts]).astype(np.int32)
         codes = np.full(len(joined), -1, np.int16)
-        for start, stop in pairwise(starts):
-            common = start + np.argsort(-joined[start:stop], kind="stable")[:MOST_CODES]
-            common = common[joined[common] >= _FEWEST_ROWS]
+        for start, own, interacts in zip(starts, counts, interact, strict=False):
+            common = start + coded_levels(own, interacts)
             codes[common] = np.arange(len(common))
         return cls(features, starts, codes, joined)
 

@@ -11,9 +11,9 @@ from polymargin.features import Matrix
 from polymargin.runtime import simd
 from polymargin.stacking.ascent import row_scores
 from polymargin.stacking.inputs import (
-    Encoded,
     LevelInputs,
     NgramInputs,
+    StageRows,
     VectorInputs,
     places_of,
     sources_of,
@@ -56,11 +56,11 @@ class Machine:
         W[:, :n_classes] = self.coefficients
         return W
 
-    def scores(self, rows: Encoded) -> np.ndarray:
+    def scores(self, rows: StageRows) -> np.ndarray:
         every = np.arange(len(rows.dense))
         return row_scores(self.inputs.matrix(rows), every, self.W, self.coefficients.shape[1])
 
-    def terms(self, rows: Encoded) -> np.ndarray:
+    def terms(self, rows: StageRows) -> np.ndarray:
         """Split the scores, less the intercept, by column: (rows, sources, classes)."""
         if not isinstance(self.inputs, LevelInputs):
             return (self.scores(rows) - self.coefficients[-1])[:, None]
@@ -161,8 +161,8 @@ class FirstStage:
         root = n_rows**0.5
         return {"max_leaf_nodes": int(np.clip(1.5 * root, 8, 256)), "max_samples": int(65 * root)}
 
-    def read(self, X: Matrix) -> Encoded:
-        return Encoded.of(X, self._places, len(self.dense))
+    def read(self, X: Matrix) -> StageRows:
+        return StageRows.of(X, self._places, len(self.dense))
 
     def transform(self, X: Matrix) -> TreeInputs:
         """Prepare rows that the machines were not trained on."""
@@ -170,7 +170,7 @@ class FirstStage:
         return self.assemble(rows, [machine.scores(rows) for machine in self.machines])
 
     def assemble(
-        self, rows: Encoded, scores: list[np.ndarray], units: np.ndarray | None = None
+        self, rows: StageRows, scores: list[np.ndarray], units: np.ndarray | None = None
     ) -> TreeInputs:
         """Put together the given scores of each machine. Training rows give their `units`."""
         parts, offsets = [rows.take(self.passed)], self.intercept
