@@ -64,6 +64,15 @@ def test_text_without_spaces_is_learned():
     assert error(MarginBoostClassifier().fit(X[:300], y[:300]), X[300:], y[300:]) == 0
 
 
+def test_one_deciding_word_is_found_in_long_documents():
+    rng = np.random.default_rng(0)
+    words = np.array(["".join(rng.choice(list("abcdefgh"), 6)) for _ in range(1012)])
+    y, chosen = rng.integers(4, size=700), rng.integers(1000, size=(700, 150))
+    chosen[np.arange(700), rng.integers(150, size=700)] = 1000 + 3 * y + rng.integers(3, size=700)
+    X = pd.DataFrame({"report": [" ".join(row) for row in words[chosen]]})
+    assert error(MarginBoostClassifier().fit(X[:500], y[:500]), X[500:], y[500:]) < 0.05
+
+
 def test_every_way_to_predict_agrees(text_model, tmp_path):
     model, X, y = text_model
     expected = model.margin_vectors(X)

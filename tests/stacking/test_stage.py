@@ -13,7 +13,7 @@ from scipy.stats import dirichlet_multinomial
 from polymargin.linear.products import as_row_matrix
 from polymargin.losses import get_loss
 from polymargin.stacking.ascent import Ascent, Problem
-from polymargin.stacking.cross_fitting import FoldPlan, cross_fit, with_naive_bayes
+from polymargin.stacking.cross_fitting import FoldPlan, cross_fit, with_counting_machines
 from polymargin.stacking.evidence import weigh_evidence
 from polymargin.stacking.labelled import FeatureBlocks, Labelled
 from polymargin.stacking.learning import fit_stage, honest_inputs
@@ -96,7 +96,9 @@ def test_a_rows_own_label_never_reaches_its_scores(table):
 
     def scores_for(y):
         posed = replace(problem, y=y)
-        return with_naive_bayes(cross_fit(posed, plan, 4.0, False, 1), posed, plan, 0.5, 1).scores
+        return with_counting_machines(
+            cross_fit(posed, plan, 4.0, False, 1), posed, plan, (0.4, 0.3, 0.3), 1
+        ).scores
 
     scores = scores_for(data.y)
     for rows in plan.held_out, *(fold.held_out for fold in plan.folds):

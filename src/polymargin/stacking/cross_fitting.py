@@ -8,7 +8,7 @@ from polymargin.boosting.rows import NO_ROWS
 from polymargin.linear.products import RowMatrix
 from polymargin.runtime.threads import run_tasks, slices
 from polymargin.stacking.ascent import Ascent, Problem, row_scores
-from polymargin.stacking.bayes import naive_bayes
+from polymargin.stacking.bayes import counting_machines
 from polymargin.stacking.mixing import fit_mixture
 from polymargin.validation import Split, Splitter
 
@@ -48,7 +48,7 @@ class CrossFit(NamedTuple):
     W: np.ndarray
     C: float
     scores: np.ndarray
-    bayes_share: float = 0.0
+    shares: tuple[float, ...] = ()  # of the margin machine and the counting ones, if they are mixed
 
 
 def scorable_rows(folds: list[Split], y: np.ndarray) -> np.ndarray:
@@ -108,28 +108,32 @@ def cross_fit(
     return CrossFit(whole.W, C, scores)
 
 
-def with_naive_bayes(
-    fit: CrossFit, problem: Problem, plan: FoldPlan, share: float | None, threads: int
+def with_counting_machines(
+    fit: CrossFit, problem: Problem, plan: FoldPlan, shares: tuple[float, ...] | None, threads: int
 ) -> CrossFit:
-    """Mix in a `share` of naive Bayes, cross-fitted alike. None finds the best share."""
-    scores = np.zeros_like(fit.scores)
+    """Mix in the counting machines, cross-fitted alike. None finds the best `shares`."""
+    n_classes = problem.n_classes
+    parts = [fit.scores, np.zeros_like(fit.scores), np.zeros_like(fit.scores)]
 
     def score(split: Split) -> None:
-        W = naive_bayes(problem, split.train)
-        scores[split.held_out] = row_scores(problem.matrix, split.held_out, W, problem.n_classes)
+        for part, W in zip(parts[1:], counting_machines(problem, split.train), strict=True):
+            found = row_scores(problem.matrix, split.held_out, W, n_classes)
+            part[split.held_out] = found - found.mean(axis=1, keepdims=True)
 
     splits = [*plan.folds, Split(plan.training, plan.held_out)]
     run_tasks(score, [split for split in splits if len(split.held_out)], threads)
-    if share is None:
+    if shares is None:
         rows = scorable_rows(plan.folds, problem.y)
-        factors = fit_mixture([fit.scores, scores], problem.y, problem.weights, rows).factors
-        share = float(factors[1] / (factors.sum() or 1))
-    W = naive_bayes(problem, plan.final_rows)
-    for own, other in (W, fit.W), (scores, fit.scores):
-        own -= other
-        own *= share
-        own += other
-    return CrossFit(W, fit.C, scores, share)
+        factors = fit_mixture(parts, problem.y, problem.weights, rows).factors
+        shares = tuple((factors / (factors.sum() or 1)).tolist())
+    machines = [fit.W, *counting_machines(problem, plan.final_rows)]
+    for arrays in machines, parts:
+        arrays[0] = shares[0] * arrays[0]
+        for share, other in zip(shares[1:], arrays[1:], strict=True):
+            arrays[0] += np.multiply(other, share, out=other)
+    W = machines[0]
+    W -= np.einsum("ij->i", W)[:, None] / n_classes
+    return CrossFit(W, fit.C, parts[0], shares)
 
 
 def _log_loss(problem: Problem, fold: Split, scores: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from polymargin.stacking.cross_fitting import (
     FoldPlan,
     cross_fit,
     scorable_rows,
-    with_naive_bayes,
+    with_counting_machines,
 )
 from polymargin.stacking.inputs import (
     Inputs,
@@ -63,9 +63,7 @@ def fit_stage(
         feeds_trees = isinstance(inputs, NgramInputs) and data.n_classes <= _MOST_SCORE_FEATURES
         coefficients = fit.W[:, : data.n_classes].astype(np.float16)
         means = np.zeros((len(sources_of(inputs)), data.n_classes), np.float32)
-        machines.append(
-            Machine(inputs, coefficients, 0.0, fit.C, fit.bayes_share, feeds_trees, means)
-        )
+        machines.append(Machine(inputs, coefficients, 0.0, fit.C, fit.shares, feeds_trees, means))
         scores.append(fit.scores)
     stage = FirstStage(
         n_features=len(is_dense),
@@ -115,7 +113,7 @@ def _cross_fit(
         return cross_fit(problem, plan, C, False, threads, inputs.matrix(shown))
     fit = cross_fit(problem, plan, C, like is None, threads)
     if isinstance(inputs, NgramInputs):
-        return with_naive_bayes(fit, problem, plan, like.bayes_share if like else None, threads)
+        return with_counting_machines(fit, problem, plan, like.shares if like else None, threads)
     return fit
 
 

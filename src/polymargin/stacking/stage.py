@@ -33,7 +33,7 @@ class Machine:
     coefficients: np.ndarray  # float16, with the intercept last
     factor: float
     C: float
-    bayes_share: float
+    shares: tuple[float, ...]  # of what was mixed into it; with C, for a warm start
     feeds_trees: bool  # whether its scores are features as well
     mean_terms: np.ndarray  # of `terms`, over the training rows
 
@@ -41,7 +41,7 @@ class Machine:
         check_array(self.coefficients, "coefficients", np.float16, (self.inputs.width + 1, None))
         shape = len(self.sources), self.coefficients.shape[1]
         check_array(self.mean_terms, "mean_terms", np.float32, shape)
-        check_indices(np.array([self.factor, self.C, self.bayes_share]), "a factor", 1e30)
+        check_indices(np.array([self.factor, self.C, *self.shares]), "a factor", 1e30)
 
     @property
     def sources(self) -> np.ndarray:
