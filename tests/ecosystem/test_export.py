@@ -202,3 +202,14 @@ def test_the_graph_matches_spellings_as_python_does(n_others):
     expected = Schema(1, ["c"], {0: encoder}).encode(pd.DataFrame({"c": texts}))[:, 0]
     assert np.isfinite(expected[:4]).all()
     assert_array_equal(session.run(None, {"c": np.array(texts, object)})[0], expected)
+
+
+@pytest.mark.parametrize("tells", [True, False])
+def test_a_lone_category_of_many_levels_whether_it_tells_or_not(tells):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(300, size=1500)
+    X = pd.DataFrame({"shop": [None if code < 9 else f"s{code}" for code in codes]})
+    y = codes % 3 if tells else rng.integers(3, size=1500)
+    model = polymargin.MarginBoostClassifier().fit(X[:600], y[:600])
+    assert bool(model.model_.stage.machines) == tells
+    assert_agrees(model, X, by_column(X))
