@@ -16,8 +16,8 @@ from polymargin.validation.calibration import scaled_log_losses
 _SCORES_PER_TASK = 2**16
 _FEWEST_SCORES_PER_TASK = 2**15
 # Leaves are summed in parts, which must not depend on the threads, as they decide the rounding.
-_FEWEST_BLOCKS_PER_PART, _MOST_PARTS, _MOST_PARTIAL_SUMS = 4, 32, 2**24
-_ROWS_PER_NODE = 4  # in a part, or adding up the parts would cost more than filling them
+_FEWEST_BLOCKS_PER_PART, _MOST_PARTS, _MOST_PARTIAL_SUMS = 8, 32, 2**24
+_ROWS_PER_NODE = 8  # in a part, or adding up the parts would cost more than filling them
 
 
 class Scores:

@@ -52,6 +52,8 @@ class Settings:
 
     def adapted(self, wordiness: float) -> Self:
         """Move the defaults toward those for a bag of words, all the way at a `wordiness` of 1."""
+        if wordiness < 0.05:  # next to no change, so spare the time
+            return self
         leaves, ridge = self.max_leaf_nodes, self.l2_regularization
         changes: dict[str, Any] = {
             "max_leaf_nodes": round(
@@ -132,7 +134,7 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
     sparse_pool = min(n_sparse, constants.sparse_pool)
     return Settings(
         n_estimators=int(min(2000, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
-        learning_rate=(0.45 + 1.15 * plenty**4) * (1 - 1 / max(n_classes, 3)),
+        learning_rate=(0.5 + 1.1 * plenty**4) * (1 - 1 / max(n_classes, 3)),
         trees_per_round=4,
         max_leaf_nodes=n_leaves,
         min_samples_leaf=1,

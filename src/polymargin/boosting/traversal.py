@@ -8,7 +8,6 @@ from polymargin.boosting.trees import IN_SET, Trees, in_set, is_moved
 from polymargin.runtime import simd
 from polymargin.runtime.jit import lean_kernel, subkernel
 
-_ROW_STRIDE = 8
 FEW_ROWS = 3  # so few are quicker to `walk` than a whole block is to pass through every node
 
 
@@ -62,17 +61,16 @@ def add_leaf_values(
 ) -> None:
     """Add each row's leaf values to its scores; `leaves[t]` is for the tree at `starts[t]`."""
     n_rows, n_classes = scores.shape
-    # Rows are taken in pairs, which share the work on each tree's address, and out of order: a
-    # vector spans the next rows' scores too, and reading just-written memory stalls the processor.
-    for first in range(min(_ROW_STRIDE, n_rows)):
-        for i in range(first, n_rows, 2 * _ROW_STRIDE):
-            a, b = np.uint64(i), np.uint64(i + _ROW_STRIDE if i + _ROW_STRIDE < n_rows else i)
-            for j in range(0, n_classes, simd.WIDTH):
-                count = n_classes - j
-                one, other = (
-                    simd.load_some(scores, (a, j), count, 0),
-                    simd.load_some(scores, (b, j), count, 0),
-                )
+    # A vector spans the next rows too if classes are few, and reading memory that was just written
+    # stalls the processor. So rows are taken a vector apart, and in pairs that share some work.
+    stride = -(-simd.WIDTH // n_classes)
+    for j in range(0, n_classes, simd.WIDTH):
+        count = n_classes - j
+        for first in range(min(stride, n_rows)):
+            for i in range(first, n_rows, 2 * stride):
+                a, b = np.uint64(i), np.uint64(i + stride if i + stride < n_rows else i)
+                one = simd.load_some(scores, (a, j), count, 0)
+                other = simd.load_some(scores, (b, j), count, 0)
                 for t in range(len(leaves)):
                     one += simd.load_some(values, (starts[t] + leaves[t, a], j), count, 0)
                     other += simd.load_some(values, (starts[t] + leaves[t, b], j), count, 0)
