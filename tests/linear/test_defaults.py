@@ -22,7 +22,7 @@ from polymargin.losses import LOSS_NAMES
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
 N_TRAIN, N_ROWS = 1000, 4000
-MACHINES = pytest.mark.parametrize("machine", [LinearMarginClassifier])
+MACHINES = pytest.mark.parametrize("machine", [LinearMarginClassifier, KernelMarginClassifier])
 
 
 def noisy_rows():
@@ -87,7 +87,7 @@ def test_reweighted_and_repeated_rows(machine, weight, repeats):
 
 
 @pytest.mark.parametrize("standardize", [True, "auto"])
-@pytest.mark.parametrize("machine", [LinearMarginClassifier, KernelMarginClassifier])
+@MACHINES
 def test_sentinels_count_as_missing_and_are_saved(machine, standardize, tmp_path):
     X, y = noisy_rows()
     model = machine(standardize=standardize)
@@ -107,7 +107,7 @@ def test_a_sentinel_that_tells_the_class_still_does():
     assert np.mean(model.predict(X[is_marked]) == 0) > 0.9
 
 
-@pytest.mark.parametrize("machine", [LinearMarginClassifier, KernelMarginClassifier])
+@MACHINES
 def test_standardising_leaves_long_tails_alone(machine):
     X, y = noisy_rows()
     X, y = np.exp(1.5 * X[:300]), y[:300]
@@ -131,7 +131,7 @@ def test_words_share_one_unit():
     )
 
 
-@pytest.mark.parametrize("machine", [LinearMarginClassifier, KernelMarginClassifier])
+@MACHINES
 @pytest.mark.parametrize("loss", LOSS_NAMES)
 def test_a_class_without_weight_keeps_its_column(blobs, machine, loss):
     X, y = blobs(80, 3, 4)
@@ -160,3 +160,9 @@ def test_selectors_get_one_importance_for_each_column(selector):
     frame = with_levels(X, np.arange(N_ROWS) % 9).assign(hint=pd.Categorical(y + 3 * (X[:, 0] > 0)))
     kept = selector(LinearMarginClassifier()).fit(frame, y).get_support()
     assert kept[6:].tolist() == [False, True]
+
+
+def test_the_kernel_keeps_features_that_matter_only_together():
+    X = np.random.default_rng(0).normal(size=(N_ROWS, 4))
+    y = np.where(X[:, 0] > 1, 2, X[:, 1] * X[:, 2] > 0)
+    assert figures(KernelMarginClassifier(), X, y)[0] < 0.07

@@ -55,8 +55,10 @@ class DaskLinearMarginClassifier(DaskClassifier, LinearMarginClassifier):
     _ordinary = LinearMarginClassifier
 
     @serial_blas()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from Dask collections."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Learn from Dask collections. No rows are held out, so `groups` and `time` are unused."""
         with closing(Team()) as team:
             task, rows = self._read(team, X, y, sample_weight)
             dealt = rows.deal(task.schema, task.classes, list(team.threads))

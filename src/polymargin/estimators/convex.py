@@ -38,7 +38,7 @@ class ConvexClassifier(MarginClassifier):
     """
 
     standardize: bool | str
-    tol: float
+    tol: Any
     max_iter: int
     verbose: int
 
@@ -63,18 +63,19 @@ class ConvexClassifier(MarginClassifier):
             return False if keeps_units else "robust"
         return "robust" if self.standardize == "robust" else bool(self.standardize)
 
-    def _warn_if_short(self, gaps: Any, n_iter: Any) -> None:
+    def _warn_if_short(self, gaps: Any, n_iter: Any, tol: float | None = None) -> None:
         """Warn about the worst of one or several solutions, if it missed `tol`."""
         worst = np.argmax(gaps)
         gap, count = np.ravel(gaps)[worst], np.ravel(n_iter)[worst]
-        if gap <= self.tol:
+        tol = self.tol if tol is None else tol
+        if gap <= tol:
             return
         advice = (
             "Raise max_iter" if count >= self.max_iter else "Rounding allows no more: raise tol"
         )
         warnings.warn(
             f"The solver stopped after {count} iterations with a relative gap of {gap:.2g}, above "
-            f"tol={self.tol:g}. {advice}, lower C or set standardize='robust'.",
+            f"tol={tol:g}. {advice}, lower C or set standardize='robust'.",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -9,8 +9,9 @@ from sklearn.utils._param_validation import StrOptions
 
 from polymargin.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE, TrainingSet
 from polymargin.estimators.convex import ConvexClassifier, layout_of
-from polymargin.kernel.fitting import KernelMachine, KernelSettings
+from polymargin.kernel.fitting import KernelMachine
 from polymargin.kernel.functions import KERNEL_NAMES
+from polymargin.kernel.settings import KernelSettings
 from polymargin.losses import Loss
 
 
@@ -26,10 +27,11 @@ class KernelMarginClassifier(ConvexClassifier):
     gamma, degree, coef0 : as in scikit-learn's `SVC`. By default gamma is 1 over the total
         variance, which pilot fits adjust for the RBF kernel; if you give `C`, it is "scale".
     max_rank : the most landmarks to use. With as many as there are rows, the machine is exact.
-        By default all of up to 5,000 rows; beyond that 3,072, or as many as fit in 1.5 GB.
+        By default it is exact for as long as its kernel matrix stays small; see the manual.
     standardize : as in `LinearMarginClassifier`. "auto" is "robust", unless you give `C`, a gamma
         that is not "scale", or a kernel of your own.
-    tol, max_iter : as in `LinearMarginClassifier`, whose rules for missing values also hold.
+    tol, max_iter : as in `LinearMarginClassifier`, whose rules for missing values also hold. By
+        default `tol` is 1e-3 if you give `C`, and else 0.02.
     random_state : the draw of landmarks.
 
     Attributes
@@ -44,6 +46,7 @@ class KernelMarginClassifier(ConvexClassifier):
         "C": [POSITIVE, None],
         "kernel": [StrOptions(set(KERNEL_NAMES)), callable],
         "gamma": [StrOptions({"scale", "auto"}), POSITIVE, None],
+        "tol": [NOT_NEGATIVE, None],
         "degree": [COUNT],
         "coef0": [NOT_NEGATIVE],
         "max_rank": [COUNT, None],
@@ -62,7 +65,7 @@ class KernelMarginClassifier(ConvexClassifier):
         temperature: float = 1.0,
         margin: float = 1.0,
         standardize: bool | str = "auto",
-        tol: float = 1e-3,
+        tol: float | None = None,
         max_iter: int = 1000,
         class_weight: Any = None,
         cost_matrix: Any = None,
@@ -95,7 +98,7 @@ class KernelMarginClassifier(ConvexClassifier):
         task, layout = data.task, layout_of(data.task.schema)
         if self.kernel == "precomputed":
             self._check_precomputed(data, len(np.asarray(y)))
-        fit = KernelMachine(
+        machine = KernelMachine(
             data.X,
             data.y,
             data.weights,
@@ -107,8 +110,9 @@ class KernelMarginClassifier(ConvexClassifier):
             splitter=data.splitter if self.C is None else None,
             given_rows=data.rows,
             threads=self._threads,
-        ).fit()
-        self._warn_if_short(fit.solution.gap, fit.solution.n_iter)
+        )
+        fit = machine.fit()
+        self._warn_if_short(fit.solution.gap, fit.solution.n_iter, machine.settings.tol)
         self._adopt(task, fit.model)
         self._record(fit.solution)
         self.C_, self.gamma_ = fit.C, float(fit.model.kernel.gamma)
@@ -126,6 +130,7 @@ class KernelMarginClassifier(ConvexClassifier):
             self.coef0,
             self.max_rank,
             self._standardizing(keeps_units),
+            None,
             self.tol,
             self.max_iter,
             self._seed(),

@@ -185,9 +185,14 @@ class LinearMarginClassifier(LinearBase):
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
     @serial_blas()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from an array, a sparse matrix or a data frame."""
-        data = self._training_set(X, y, sample_weight)
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Learn from an array, a sparse matrix or a data frame.
+
+        No rows are held out, so `groups` and `time` change nothing.
+        """
+        data = self._training_set(X, y, sample_weight, groups=groups, time=time)
         settings = self._fit_settings()
         self._solve(data.task, self._problem(data, settings, self._threads), settings)
         self._warn_if_short(self.gap_, self.n_iter_)

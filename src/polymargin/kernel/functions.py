@@ -9,10 +9,12 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from polymargin.features import Matrix
+from polymargin.features.design import dense
 from polymargin.runtime.threads import slices
 from polymargin.storage import storable
 
 KERNEL_NAMES = ("rbf", "poly", "linear", "precomputed")
+_LARGEST_EXPONENT = 100.0
 
 
 @storable
@@ -36,7 +38,7 @@ class Kernel:
     def __call__(self, rows: Matrix, landmarks: Matrix) -> np.ndarray:
         """Return a new float64 array of shape (rows, landmarks)."""
         if self.function == "rbf":
-            return self._rbf(rows, landmarks)
+            return self.against(landmarks)(rows, None)
         if callable(self.function):
             block = self._called(rows, landmarks)
         else:
@@ -57,15 +59,32 @@ class Kernel:
         blocks = slices(rows.shape[0], 128)
         return np.concatenate([self(rows[b], as_landmarks[b]).diagonal().copy() for b in blocks])
 
-    def _rbf(self, rows: Matrix, landmarks: Matrix) -> np.ndarray:
-        of_rows, of_landmarks = (row_norms(X, squared=True)[:, None] for X in (rows, landmarks))
-        if sp.issparse(rows) or sp.issparse(landmarks):
-            block = safe_sparse_dot(rows, landmarks.T, dense_output=True)
-            block = self.gamma * (2 * block - of_rows - of_landmarks.T)
-        else:  # two more entries put the squared norms into the same matrix product
-            left = self.gamma * np.hstack([2 * rows, -of_rows, -np.ones_like(of_rows)])
-            block = left @ np.hstack([landmarks, np.ones_like(of_landmarks), of_landmarks]).T
-        return np.exp(np.clip(block, -60, 0, out=block), out=block)
+    def against(self, landmarks: Matrix) -> Callable[[Matrix, np.ndarray | None], np.ndarray]:
+        """Return the RBF kernel as a function of rows, and of an array to fill or None."""
+        gamma, of_landmarks = float(self.gamma), row_norms(landmarks, squared=True)[:, None]
+        if is_dense := isinstance(landmarks, np.ndarray):
+            # Two more entries put the squared norms into the same matrix product.
+            lifted = np.hstack([2 * landmarks, -np.ones_like(of_landmarks), -of_landmarks])
+            lifted *= gamma
+        else:
+            transpose = landmarks.T.tocsr()
+
+        def block(rows: Matrix, out: np.ndarray | None) -> np.ndarray:
+            of_rows = row_norms(rows, squared=True)[:, None]
+            if is_dense:
+                exponents = np.hstack([dense(rows), of_rows, np.ones_like(of_rows)])
+                exponents = np.matmul(exponents, lifted.T, out=out)
+            else:
+                exponents = gamma * (2 * dense(rows @ transpose) - of_rows - of_landmarks.T)
+            np.clip(exponents, -60, 0, out=exponents)
+            return np.exp(exponents, out=exponents if out is None else out)
+
+        return block
+
+    def rounded(self, rows: Matrix) -> Matrix:
+        """Return the rows in single precision, unless the RBF kernel would lose too many digits."""
+        is_safe = self.gamma * row_norms(rows, squared=True).mean() < _LARGEST_EXPONENT
+        return rows.astype(np.float32) if is_safe else rows
 
     def _called(self, rows: Matrix, landmarks: Matrix) -> np.ndarray:
         block = self.function(rows, landmarks)  # type: ignore[operator]

@@ -24,10 +24,13 @@ class KernelRows:
     weights: np.ndarray
     n_classes: int
 
-    def take(self, positions: np.ndarray, weights: np.ndarray) -> Self:
-        """Return some of the rows, with new weights."""
-        rows, as_landmarks = self.rows[positions], self.as_landmarks[positions]
-        return type(self)(rows, as_landmarks, self.y[positions], weights, self.n_classes)
+    def take(self, positions: np.ndarray) -> Self:
+        """Return some of the rows."""
+        rows = self.rows[positions]
+        as_landmarks = rows if self.as_landmarks is self.rows else self.as_landmarks[positions]
+        return type(self)(
+            rows, as_landmarks, self.y[positions], self.weights[positions], self.n_classes
+        )
 
 
 def ridge_for(loss: Loss) -> Penalty:

@@ -1,127 +1,202 @@
-"""Choosing C and gamma by small pilot fits, scored on held-out rows.
+"""Choosing C, gamma and the features' weights by small pilot fits, scored on held-out rows.
 
 Clean data want a C hundreds of times that of noisy data, so no fixed value gives honest
 probabilities on both. C is the variance of a prior, and carries over from a pilot to all rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from polymargin.kernel.ascent import Duals, Terms
 from polymargin.kernel.functions import Kernel
 from polymargin.kernel.problem import KernelProblem, KernelRows, ridge_for
+from polymargin.kernel.working_set import Expansion, kernel_matrix
 from polymargin.linear.solver import Solver
 from polymargin.losses import Loss
 from polymargin.runtime.threads import run_tasks
-from polymargin.validation import Splitter, log_losses
+from polymargin.validation import Split, Splitter, log_losses
 
-PILOT_ROWS = 1000
-_HELD_ROWS = 1500
-_N_FOLDS = 4
+USUAL_C = 16.0  # for each row, with a kernel whose diagonal is 1
+_FIRST_ROWS, _SHARE_OF_ROWS, _MOST_ROWS = 500, 1 / 6, 2000  # the size of the pilots
 _TOO_FEW_ROWS = 24
-_UNTUNED_C = 30.0
-_C_STEP, _N_CS = 4.0, 7
-_MAX_DOUBLINGS = 4
-_WORTHWHILE = 0.01  # the least relative gain for which a larger C or another gamma is taken
-_PILOT_TOL, _PILOT_STEPS = 5e-2, 30
+_N_FOLDS, _HELD_OUT_UNITS = 4, 100
+_C_STEP, _C_RANGE = 8.0, (-2, 2)
+_GAMMA_STEP, _GAMMA_RANGE = 2.5, (-3, 3)
+_WORTHWHILE = 0.01  # the least relative gain for which a search goes on
+_BENEFIT_OF_DOUBT = 1.05
+_ASCENT_TOL, _ASCENT_PASSES = 0.2, 12
+_NEWTON_TOL, _NEWTON_STEPS = 5e-2, 30
+_RESOLUTION, _MOST_GROWTH = 0.25, 20  # more rows resolve finer detail, with a larger gamma
 
-Fold = tuple[KernelRows, KernelRows]
+
+class Pilots(NamedTuple):
+    """A stratified sample of the rows, and splits of it."""
+
+    positions: np.ndarray
+    splits: list[Split]
+
+    @classmethod
+    def of(cls, splitter: Splitter) -> "Pilots":
+        """Sample rows that are in random order and have no copies."""
+        n_rows = len(splitter.y)
+        size = int(min(n_rows, _FIRST_ROWS + _SHARE_OF_ROWS * n_rows, _MOST_ROWS))
+        by_class = np.argsort(splitter.y, kind="stable")
+        positions = np.sort(by_class[np.arange(size) * n_rows // size])
+        splitter = splitter.take(positions)
+        splits = splitter.splits(_N_FOLDS, seed=0) if size >= _TOO_FEW_ROWS else []
+        splits = [split for split in splits if np.ptp(splitter.y[split.train])]
+        # Few groups need every fold, however many rows they have.
+        n_folds = max(2, -(-_HELD_OUT_UNITS * _N_FOLDS // max(splitter.n_units, 1)))
+        return cls(positions, splits[-n_folds:])
 
 
-@dataclass(frozen=True)
-class Pilot:
-    """A rough fit, within the limits that the final one has."""
+class _Trial(NamedTuple):
+    score: float
+    C: float
+    K: np.ndarray
+    folds: list[Duals]
 
+
+def _search(
+    attempt: Callable[[int, _Trial], _Trial], best: _Trial, steps: tuple[int, int]
+) -> tuple[_Trial, float]:
+    """Walk up, or else down, from step 0 while that helps.
+
+    Returns the best trial, and the vertex of the parabola through it and its neighbours.
+    """
+    scores, place = {0: best.score}, 0
+    for direction in (1, -1):
+        while steps[0] <= (step := place + direction) <= steps[1] and step not in scores:
+            trial = attempt(step, best)
+            scores[step] = trial.score
+            if not trial.score < (1 - _WORTHWHILE) * best.score:
+                break
+            best, place = trial, step
+    left, middle, right = (scores.get(place + side, np.inf) for side in (-1, 0, 1))
+    if not 2 * middle < left + right < np.inf:
+        return best, place
+    return best, place + float(
+        np.clip((left - right) / (2 * (left - 2 * middle + right)), -0.5, 0.5)
+    )
+
+
+@dataclass
+class RbfTuner:
+    """Fits all folds by dual ascent on one kernel matrix, each trial from the best so far."""
+
+    pilots: Pilots
+    rows: KernelRows  # all of them
     loss: Loss
-    max_rank: int | None
-    max_iter: int
+    threads: int
 
-    def held_out_losses(self, kernel: Kernel, fold: Fold, Cs: np.ndarray) -> Iterator[float]:
-        """Yield for each C the held-out log-loss or, without probabilities, the hinge loss."""
-        (train, held), loss = fold, self.loss
-        problem = KernelProblem(kernel, train, self.max_rank, seed=0, threads=1)
-        max_iter = min(self.max_iter, _PILOT_STEPS)
-        solver = Solver(problem.rows, loss, ridge_for(loss), _PILOT_TOL, max_iter)
+    def tune(
+        self, options: list[tuple[Kernel, KernelRows]], with_gamma: bool
+    ) -> tuple[int, Kernel, float, Expansion]:
+        """Return which scaling of the rows is best, its kernel and C, and a start for all rows.
+
+        A second option has its noise damped. It has passed a test already, so it wins a near tie.
+        """
+        usual, chosen = USUAL_C / self.rows.weights.mean(), len(options) - 1
+        kernel, rows = options[chosen]
+        best, C = self._best_C(self._trial(self._matrix(kernel, rows), usual, None), usual)
+        if chosen:
+            plain = self._trial(self._matrix(*options[0]), max(best.C, usual), best)
+            if plain.score * _BENEFIT_OF_DOUBT < best.score:
+                (kernel, rows), chosen = options[0], 0
+                best, C = self._best_C(plain, usual)
+        if with_gamma:
+
+            def widened(step: float) -> Kernel:
+                return replace(kernel, gamma=kernel.gamma * _GAMMA_STEP**step)
+
+            def attempt(step: int, start: _Trial) -> _Trial:
+                return self._trial(self._matrix(widened(step), rows), start.C, start)
+
+            best, step = _search(attempt, best, _GAMMA_RANGE)
+            growth = min(len(rows.y) / len(self.pilots.positions), _MOST_GROWTH) ** _RESOLUTION
+            kernel = replace(kernel, gamma=widened(step).gamma * growth)
+        coefficients = np.mean([fold.coefficients for fold in best.folds], axis=0)
+        intercept = np.mean([fold.intercept for fold in best.folds], axis=0)
+        start = Expansion(self.pilots.positions, coefficients * min(C / best.C, 1), intercept)
+        return chosen, kernel, C, start
+
+    def _matrix(self, kernel: Kernel, rows: KernelRows) -> np.ndarray:
+        return kernel_matrix(kernel, kernel.rounded(rows.rows[self.pilots.positions]), self.threads)
+
+    def _best_C(self, first: _Trial, usual: float) -> tuple[_Trial, float]:
+        place = round(np.log(first.C / usual) / np.log(_C_STEP))
+        best, step = _search(
+            lambda step, start: self._trial(first.K, first.C * _C_STEP**step, start),
+            first,
+            (_C_RANGE[0] - place, _C_RANGE[1] - place),
+        )
+        return best, float(first.C * _C_STEP**step)
+
+    def _trial(self, K: np.ndarray, C: float, start: _Trial | None) -> _Trial:
+        """Score a setting. One that the folds cannot reach in a few passes is too fine for them."""
+        positions, splits = self.pilots
+        y, weights, n_classes = (
+            self.rows.y[positions],
+            self.rows.weights[positions],
+            self.rows.n_classes,
+        )
+        margins = self.loss.dual_box(n_classes).margins
+
+        def fitted(k: int) -> tuple[Duals, bool]:
+            if start is None:
+                duals = Duals.of(K, np.zeros((len(y), n_classes)), np.zeros(n_classes))
+            else:
+                earlier = start.folds[k]
+                duals = Duals.of(K, earlier.coefficients * min(C / start.C, 1), earlier.intercept)
+            totals = np.zeros(len(y))
+            totals[splits[k].train] = C * weights[splits[k].train]
+            terms = Terms(y, totals, margins, self.loss.surrogate.scale)
+            return duals, duals.ascend(K, terms, _ASCENT_TOL, _ASCENT_PASSES) < _ASCENT_PASSES
+
+        folds, have_ended = zip(*run_tasks(fitted, range(len(splits)), self.threads), strict=True)
+        held_out = np.concatenate([split.held_out for split in splits])
+        scores = [f.scores.T[s.held_out] + f.intercept for f, s in zip(folds, splits, strict=True)]
+        score = weights[held_out] @ log_losses(self.loss, np.vstack(scores), y[held_out])
+        return _Trial(score if start is None or any(have_ended) else np.inf, C, K, list(folds))
+
+
+def tune_C(
+    kernel: Kernel,
+    rows: KernelRows,
+    pilots: Pilots,
+    loss: Loss,
+    max_rank: int | None,
+    max_iter: int,
+    threads: int,
+) -> float:
+    """Choose C for any kernel and loss, along a path of rough fits on the kernel's factor."""
+    sample = rows.take(pilots.positions)
+    unit = 1 / (np.mean(kernel.diagonal(sample.rows, sample.as_landmarks) * sample.weights) or 1)
+    Cs = unit * 4.0 ** np.arange(-1, 7)
+
+    def held_out_losses(split: Split) -> Iterator[float]:
+        train, held = map(sample.take, split)
+        problem = KernelProblem(kernel, train, max_rank, seed=0, threads=1)
+        solver = Solver(
+            problem.rows, loss, ridge_for(loss), _NEWTON_TOL, min(max_iter, _NEWTON_STEPS)
+        )
         block, W = kernel(held.rows, problem.landmarks), np.zeros(problem.shape)
         for C in Cs:
             W = solver.approximate(C, W)
             coefficients, intercept = problem.expansion(W)
             scores = block @ coefficients + intercept
-            if loss.is_smooth:
-                losses = log_losses(loss, scores, held.y)
-            else:
-                losses = loss.value(scores, held.y)
+            losses = (
+                log_losses(loss, scores, held.y) if loss.is_smooth else loss.value(scores, held.y)
+            )
             yield held.weights @ losses
 
-
-def tune(
-    kernel: Kernel,
-    sample: KernelRows,
-    splitter: Splitter,
-    pilot: Pilot,
-    with_gamma: bool,
-    threads: int,
-) -> tuple[Kernel, float]:
-    """Return the kernel, with gamma doubled or halved while that helps, and C."""
-    diagonal = kernel.diagonal(sample.rows, sample.as_landmarks)
-    unit = 1 / (np.average(diagonal, weights=sample.weights) or 1)
-    folds, n_distinct = _folds(sample, splitter)
-    if not folds:
-        return kernel, _UNTUNED_C * unit
-    Cs = unit * n_distinct / sample.weights.sum() * _C_STEP ** np.arange(-1, _N_CS)
-
-    def best_C(candidate: Kernel, first: int) -> tuple[float, int]:
-        paths = [pilot.held_out_losses(candidate, fold, Cs[first:]) for fold in folds]
-        best = np.inf, first
-        for k in range(first, len(Cs)):
-            score = sum(run_tasks(next, paths, threads))
-            if not score < (1 - _WORTHWHILE) * best[0]:
-                break
-            best = score, k
-        return best
-
-    score, k = best_C(kernel, 0)
-    first_gamma = kernel.gamma
-    for factor in (2.0, 0.5) if with_gamma else ():
-        for _ in range(_MAX_DOUBLINGS):
-            candidate = replace(kernel, gamma=factor * kernel.gamma)
-            result = best_C(candidate, max(k - 1, 0))
-            if not result[0] < (1 - _WORTHWHILE) * score:
-                break
-            kernel, (score, k) = candidate, result
-        if kernel.gamma != first_gamma:
+    paths, best = list(map(held_out_losses, pilots.splits)), (np.inf, USUAL_C * unit)
+    for C in Cs if paths else ():
+        score = sum(run_tasks(next, paths, threads))
+        if not score < (1 - _WORTHWHILE) * best[0]:
             break
-    if with_gamma:  # more rows can resolve finer detail, up to what the landmarks can express
-        kernel = replace(
-            kernel, gamma=kernel.gamma * np.clip(n_distinct / PILOT_ROWS, 1, 20) ** 0.25
-        )
-    return kernel, float(Cs[k])
-
-
-def _folds(sample: KernelRows, splitter: Splitter) -> tuple[list[Fold], int]:
-    """Return folds of bounded size, and the number of rows that are not copies.
-
-    A row and its copies become one row of their joint weight, so a weight acts like repeats.
-    """
-    kept, weights = np.arange(len(sample.y)), sample.weights
-    if splitter.copies is not None:
-        _, kept, numbers = np.unique(splitter.copies * sample.n_classes + sample.y, True, True)
-        weights = np.bincount(numbers, weights)
-    order = np.argsort(splitter.keys[kept], kind="stable")
-    kept, weights = kept[order], weights[order]
-    splitter = splitter.take(kept)
-
-    def take(rows: np.ndarray, limit: int) -> KernelRows:
-        rows = rows[np.argsort(splitter.y[rows], kind="stable")]
-        rows = rows[np.linspace(0, len(rows) - 1, min(limit, len(rows))).astype(np.intp)]
-        return sample.take(kept[rows], weights[rows])
-
-    folds = []
-    splits = splitter.splits(_N_FOLDS, seed=0) if len(kept) >= _TOO_FEW_ROWS else []
-    for split in splits[-2:] if len(kept) >= PILOT_ROWS else splits:
-        train, held = take(split.train, PILOT_ROWS), take(split.held_out, _HELD_ROWS)
-        known = np.flatnonzero(np.isin(held.y, train.y))
-        if len(known):
-            folds.append((train, held.take(known, held.weights[known])))
-    return folds, len(kept)
+        best = score, C
+    return float(best[1])

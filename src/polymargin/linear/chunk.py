@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
 from polymargin.features import Matrix
 from polymargin.features.design import dense, stored, with_stored
@@ -45,12 +44,6 @@ class Chunk:
     @cached_property
     def transpose(self) -> Matrix:
         return transposed(self.X)
-
-    @cached_property
-    def by_class(self) -> sp.csc_array:
-        """The matrix that adds up the rows of each class."""
-        n_rows, n_classes = self.scores.shape
-        return sp.csc_array((np.ones(n_rows), self.y, np.arange(n_rows + 1)), (n_classes, n_rows))
 
     def sizes(self) -> np.ndarray:
         """Return the number of rows, the number of stored values and the total weight."""

@@ -24,10 +24,7 @@ _MAX_REROUTINGS = 12
 
 def dual_bound(rows: ChunkedRows, loss: Loss, penalty: Penalty, C: float) -> float:
     """Bound the optimum from below, by the chunks' `duals`."""
-    factors = None
-    if penalty.n_intercepts:
-        flows = rows.total(_class_flows)
-        factors = _circulating(flows) if loss.shift_invariant else _levelling(flows)
+    factors = balancing_factors(rows.total(_class_flows), loss) if penalty.n_intercepts else None
     is_large = _ROUNDING * C * rows.sizes[2] * np.sqrt(rows.mean_squares.max()) > 1e-4
     sums = rows.total(_tangents, loss, C, factors)
     height, gradient = sums[0, 0], sums[1:]
@@ -58,9 +55,29 @@ def term_widths(box: DualBox) -> np.ndarray:
     return np.where(np.isinf(box.upper - box.lower), 0, box.upper + box.lower)
 
 
-def _class_flows(chunk: Chunk) -> np.ndarray:
+def class_flows(duals: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Add up the duals of each class's rows."""
-    return chunk.by_class @ chunk.duals
+    n_classes = duals.shape[1]
+    places = y[:, None] * n_classes + np.arange(n_classes)
+    return np.bincount(places.ravel(), duals.ravel(), n_classes**2).reshape(n_classes, -1)
+
+
+def _class_flows(chunk: Chunk) -> np.ndarray:
+    return class_flows(chunk.duals, chunk.y)
+
+
+def balancing_factors(flows: np.ndarray, loss: Loss) -> np.ndarray:
+    """Return, by class and score, factors after which the duals cancel in the intercept."""
+    return _circulating(flows) if loss.shift_invariant else _levelling(flows)
+
+
+def balanced(duals: np.ndarray, y: np.ndarray, loss: Loss, factors: np.ndarray) -> np.ndarray:
+    """Apply the `balancing_factors`."""
+    duals, own = duals * factors[y], (np.arange(len(y)), y)
+    if loss.shift_invariant:
+        duals[own] = 0
+        duals[own] = -np.einsum("ij->i", duals)
+    return duals
 
 
 def _circulating(flows: np.ndarray) -> np.ndarray:
@@ -92,29 +109,33 @@ def _levelling(flows: np.ndarray) -> np.ndarray:
     )
 
 
+def conjugate_height(duals: np.ndarray, y: np.ndarray, weights: np.ndarray, loss: Loss) -> float:
+    """Return minus the conjugate of a hinge loss, or of its twin, which adds an entropy."""
+    box = loss.dual_box(duals.shape[1])
+    height = float(np.vdot(duals, box.margins[y]))
+    if not isinstance(loss.surrogate, Coherence):
+        return height
+    shares = duals / weights[:, None]
+    if is_simplex(box):
+        shares[np.arange(len(y)), y] += 1
+        entropies = _entropies(shares)
+    else:
+        widths = term_widths(box)
+        shares *= np.divide(1, widths, np.zeros_like(widths), where=widths != 0)[y]
+        entropies = (_entropies(1 - shares) + _entropies(shares)) * np.abs(widths)[y]
+    return height + loss.surrogate.temperature * (weights @ entropies).sum()
+
+
 def _tangents(chunk: Chunk, loss: Loss, C: float, factors: np.ndarray | None) -> np.ndarray:
     """Add up the scaled tangents. Row 0 is their height at zero, the rest their gradient in W."""
-    y, weights, duals = chunk.y, C * chunk.weights, chunk.duals
-    box, own = loss.dual_box(duals.shape[1]), (np.arange(len(y)), y)
-    if factors is not None:
-        duals = duals * factors[y]
-        if loss.shift_invariant:
-            duals[own] = 0
-            duals[own] = -np.einsum("ij->i", duals)
-    widths = term_widths(box)
-    height = np.vdot(duals, box.margins[y])
-    if isinstance(loss.surrogate, Coherence):  # its conjugate is the hinge's, less an entropy
-        if is_simplex(box):
-            shares = duals / weights[:, None]
-            shares[own] += 1
-            entropies = _entropies(shares)
-        else:
-            shares = duals * np.divide(1, widths, np.zeros_like(widths), where=widths != 0)[y]
-            shares /= weights[:, None]
-            entropies = (_entropies(1 - shares) + _entropies(shares)) * np.abs(widths)[y]
-        height += loss.surrogate.temperature * (weights @ entropies).sum()
-    elif loss.is_smooth:
-        scores = chunk.scores - loss.shift_invariant * chunk.scores[own][:, None]
+    y, weights = chunk.y, C * chunk.weights
+    duals = chunk.duals if factors is None else balanced(chunk.duals, y, loss, factors)
+    if not loss.is_smooth or isinstance(loss.surrogate, Coherence):
+        height = conjugate_height(duals, y, weights, loss)
+    else:  # the conjugate is unknown, so take the tangents' own heights
+        box, scores = loss.dual_box(duals.shape[1]), chunk.scores
+        scores = scores - loss.shift_invariant * scores[np.arange(len(y)), y][:, None]
+        widths = term_widths(box)
         terms = loss.surrogate.value(loss.margin - np.sign(widths)[y] * (scores + box.margins[y]))
         terms *= (np.abs(widths) * (1 if factors is None else factors))[y]
         height = (weights @ terms).sum() - np.vdot(duals, scores)

@@ -11,7 +11,7 @@ from polymargin.linear.preparation.standardizing import Regressors
 from polymargin.linear.preparation.sums import Part, total
 
 CLEAR_SIGNAL = 10.0
-_THRESHOLD = 2.0  # standard deviations of the statistic of noise
+_LEAST_FEATURES = 6
 
 
 class Relevance:
@@ -43,7 +43,9 @@ class Relevance:
     def signals(self, statistics: np.ndarray) -> np.ndarray:
         """Return the signal of each judged regressor's feature."""
         sums, freedom = self._by_feature(statistics)
-        excess = sums / freedom - 1 - _THRESHOLD * np.sqrt(2 / freedom)
+        # About the largest statistic that so many noise features would show.
+        surprise = np.log(len(sums) + _LEAST_FEATURES) / freedom
+        excess = sums / freedom - 1 - 2 * np.sqrt(surprise) - surprise / 2
         return np.maximum(excess, 0)[self._feature_of]
 
     def shared_signal(self, statistics: np.ndarray) -> np.ndarray:
