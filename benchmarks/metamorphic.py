@@ -131,7 +131,7 @@ CHANGES: dict[str, Change] = {
     "a row of -9999": _planting(-9999, slice(None)),
 }
 # The numbers of rows at which some default or method changes.
-SWITCHES: dict[str, list[int]] = {"boost": [3000], "linear": [9600], "kernel": [900, 1000, 5000]}
+SWITCHES: dict[str, list[int]] = {"boost": [3000], "linear": [9600], "kernel": [600, 2500, 9000]}
 
 
 def _row_results(learner: str, case: Case) -> np.ndarray:

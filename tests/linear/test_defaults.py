@@ -99,6 +99,16 @@ def test_sentinels_count_as_missing_and_are_saved(machine, standardize, tmp_path
     assert_allclose(loaded.predict_proba(sentinel), model.predict_proba(gap), atol=0.05)
 
 
+@MACHINES
+@pytest.mark.parametrize(
+    "new_values", [np.arange(N_TRAIN, N_ROWS), 999_999], ids=["counter", "wild"]
+)
+def test_a_useless_column_may_run_wild_in_prediction(machine, new_values):
+    X, y = noisy_rows()
+    X = planted(np.c_[X, np.arange(N_ROWS)], np.s_[N_TRAIN:], 6, new_values)
+    assert figures(machine(), X, y)[1] < 1.1 * usual(machine)[1]
+
+
 def test_a_sentinel_that_tells_the_class_still_does():
     X, y = noisy_rows()
     is_marked = (y == 0) & (np.arange(N_ROWS) % 2 == 0)

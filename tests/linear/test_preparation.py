@@ -5,14 +5,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from polymargin.features.design import NO_LIMIT, Design, dense
 from polymargin.linear.preparation.standardizing import Layout, Regressors
-from polymargin.linear.preparation.sums import Part
+from polymargin.linear.preparation.sums import RowPart
 
 LAYOUTS = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 
 
 def prepared(X, weights=None, standardize=False, n_levels=None, blocks=()):
     n_rows, n_features = X.shape
-    part = Part(X, np.arange(n_rows) % 2, np.ones(n_rows) if weights is None else weights, 2)
+    part = RowPart(X, np.arange(n_rows) % 2, np.ones(n_rows) if weights is None else weights, 2)
     n_levels = np.zeros(n_features, int) if n_levels is None else n_levels
     return Regressors(part.ask, Layout(n_levels, blocks), standardize)
 

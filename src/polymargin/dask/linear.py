@@ -10,13 +10,13 @@ from polymargin.dask.partitions import Block
 from polymargin.dask.team import Team
 from polymargin.estimators.convex import layout_of
 from polymargin.estimators.linear import LinearMarginClassifier
-from polymargin.linear.preparation.sums import Part
+from polymargin.linear.preparation.sums import RowPart
 from polymargin.linear.problem import LinearProblem, scaled_rows
 from polymargin.linear.rows import ChunkedRows
 from polymargin.runtime.blas import serial_blas
 
 
-class WorkerPart(Part):
+class WorkerPart(RowPart):
     """A worker's rows, first as the preparation asks for them and then as the solvers do."""
 
     def __init__(self, blocks: list[Block], n_classes: int, threads: int) -> None:

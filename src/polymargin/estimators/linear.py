@@ -11,7 +11,7 @@ from polymargin.estimators.base import POSITIVE, Task, TrainingSet
 from polymargin.estimators.convex import ConvexClassifier, layout_of
 from polymargin.linear.fitting import LinearSettings, solve_linear
 from polymargin.linear.path import Path, first_useful_C, follow, record
-from polymargin.linear.preparation.sums import Part
+from polymargin.linear.preparation.sums import RowPart
 from polymargin.linear.problem import LinearProblem
 from polymargin.linear.solver import Solver
 from polymargin.losses import Loss
@@ -99,7 +99,7 @@ class LinearBase(ConvexClassifier):
                 weights[rows],
                 splitter and splitter.take(rows),
             )
-        part = Part(X, y, weights, len(task.classes), splitter)
+        part = RowPart(X, y, weights, len(task.classes), splitter)
         return LinearProblem.of(
             part, threads, *settings.for_problem(layout_of(task.schema), task.loss)
         )

@@ -167,6 +167,8 @@ class LinearMarginClassifierCV(LinearBase):
 
     def _splits(self, data: TrainingSet, X: Any, y: Any, groups: Any) -> list[Split]:
         """Return the splits, as positions in `data`."""
+        if not np.ptp(data.y):  # one class has all the weight, and any C will do
+            return [Split(*[np.arange(len(data.y))] * 2)]
         if self.cv is None or isinstance(self.cv, Integral):
             n_folds = 5 if self.cv is None else int(self.cv)
             if n_folds < 2:

@@ -68,7 +68,7 @@ class Design:
         if self.limits is not None or self.substitutes is not None:
             for name in ("limits", "substitutes"):
                 check_array(getattr(self, name), name, np.float64, (2, len(self.fills)))
-            if self.n_levels[self._limited].any():
+            if self.n_levels[(np.abs(np.asarray(self.limits)) < NO_LIMIT).any(axis=0)].any():
                 raise ValueError("a category cannot have limits")
 
     @cached_property
@@ -87,15 +87,10 @@ class Design:
         return np.repeat(self.n_levels > 0, self.n_levels + 1)
 
     @cached_property
-    def _limited(self) -> np.ndarray:
-        if self.limits is None:
-            return np.empty(0, np.intp)
-        return np.flatnonzero((np.abs(self.limits) < NO_LIMIT).any(axis=0))
-
-    @cached_property
     def _recoded(self) -> np.ndarray:
-        """The features in which even a zero may become something else."""
-        return np.union1d(np.flatnonzero(self.n_levels), self._limited)
+        """The features in which even a zero becomes something else."""
+        zeros = self._within_limits(np.zeros(len(self.fills)), slice(None))
+        return np.flatnonzero((self.n_levels > 0) | (zeros != 0))
 
     @cached_property
     def _missing_as(self) -> np.ndarray:
@@ -114,20 +109,25 @@ class Design:
         values, recoded = stored(X), self._recoded
         if (missing := np.isnan(values)).any():
             X = with_stored(X, np.where(missing, self._missing_as[positions(X)], values))
-        if not len(recoded):
-            return X
         if isinstance(X, np.ndarray):
             X = self._within_limits(X, slice(None))
             return X if self.width == X.shape[1] else self._spread(X, slice(None))
-        others = np.where(np.isin(X.indices, recoded, kind="table"), 0, X.data)
+        others = self._within_limits(X.data, X.indices)
+        if not len(recoded):
+            return with_stored(X, others)
+        others = np.where(np.isin(X.indices, recoded, kind="table"), 0, others)
         others = sp.csr_array((others, self.starts[X.indices], X.indptr), (X.shape[0], self.width))
         return others + self._spread(self._within_limits(X[:, recoded].toarray(), recoded), recoded)
 
     def _within_limits(self, values: np.ndarray, features: Any) -> np.ndarray:
         if self.limits is None or self.substitutes is None:
             return values
-        (lower, upper), (low, high) = self.limits[:, features], self.substitutes[:, features]
-        return np.where(values < lower, low, np.where(values > upper, high, values))
+        result = values
+        tests = np.less, np.greater
+        for test, limits, substitutes in zip(tests, self.limits, self.substitutes, strict=True):
+            if (is_beyond := test(values, limits[features])).any():
+                result = np.where(is_beyond, substitutes[features], result)
+        return result
 
     def _spread(self, values: np.ndarray, features: Any) -> sp.csr_array:
         """Put the values of some features in their regressors, one-hot if they are levels."""

@@ -16,10 +16,10 @@ from polymargin.kernel.model import KernelModel
 from polymargin.kernel.problem import KernelProblem, KernelRows, ridge_for
 from polymargin.kernel.settings import KernelSettings, damping_factors
 from polymargin.kernel.tuning import Pilots, RbfTuner, tune_C
-from polymargin.kernel.working_set import Expansion, WorkingSet
+from polymargin.kernel.working_set import KernelSum, WorkingSet
 from polymargin.linear.classes import SolvedClasses
 from polymargin.linear.preparation.standardizing import Layout, Regressors
-from polymargin.linear.preparation.sums import Part
+from polymargin.linear.preparation.sums import RowPart
 from polymargin.linear.rows import LocalRows
 from polymargin.linear.solver import Solution, Solver
 from polymargin.losses import Loss, get_loss
@@ -65,7 +65,7 @@ class KernelMachine:
         threads: int = 1,
     ) -> None:
         self.settings = settings = settings or KernelSettings()
-        part, self._threads = Part(X, y, weights, n_classes, splitter), threads
+        part, self._threads = RowPart(X, y, weights, n_classes, splitter), threads
         regressors = Regressors(part.ask, Layout(n_levels, blocks), settings.standardize)
         self._design = regressors.design
         self._classes = classes = SolvedClasses(regressors.class_weights, loss)
@@ -82,7 +82,7 @@ class KernelMachine:
         scalings = self._scalings(regressors)
         options = [(settings.first_kernel(regressors, each), rows_for(each)) for each in scalings]
         (self.kernel, self._rows), self.C, chosen = options[0], float(settings.C or 0), 0
-        self._places, self._start = np.arange(len(y)), Expansion.zero(classes.count)
+        self._places, self._start = np.arange(len(y)), KernelSum.zero(classes.count)
         if settings.C is None:
             chosen = self._tune(options, part.splitter)
         self._scaling, damps_noise = scalings[chosen], bool(settings.damps_noise or chosen)
@@ -137,7 +137,7 @@ class KernelMachine:
     def rough_model(self, train: np.ndarray) -> KernelModel:
         """Fit the rows `train`, with no proof of the gap. Others lend only their features."""
         own = np.unique(self._places[train])
-        cold = Expansion.zero(self._rows.n_classes)  # the pilots saw the held-out rows
+        cold = KernelSum.zero(self._rows.n_classes)  # the pilots saw the held-out rows
         if self._may_ascend and (found := self._by_ascent(self._rows.take(own), cold, None)):
             return found[0]
         problem = self._problem
@@ -152,10 +152,11 @@ class KernelMachine:
     @property
     def _may_ascend(self) -> bool:
         is_rough = self.settings.tolerance >= _ASCENT_TOL and self.settings.max_rank is None
-        return is_rough and self.kernel.function == "rbf" and suits_ascent(self._loss)
+        is_rbf = self.kernel.function == "rbf"
+        return is_rough and is_rbf and suits_ascent(self._loss) and not self._classes.is_trivial
 
     def _by_ascent(
-        self, rows: KernelRows, start: Expansion, report: Callable[[Solution], None] | None
+        self, rows: KernelRows, start: KernelSum, report: Callable[[Solution], None] | None
     ) -> tuple[KernelModel, Solution] | None:
         if not self._may_ascend:
             return None
@@ -185,7 +186,15 @@ class KernelMachine:
     def _solver(self, rows: LocalRows) -> Solver:
         loss, settings = self._loss, self.settings
         limits = self.settings.tolerance, settings.max_iter
-        return Solver(rows, loss, ridge_for(loss), *limits, settings.seed, settings.report)
+        return Solver(
+            rows,
+            loss,
+            ridge_for(loss),
+            *limits,
+            settings.seed,
+            settings.report,
+            self._classes.is_trivial,
+        )
 
 
 def _distinct_in_random_order(

@@ -13,7 +13,7 @@ import numpy as np
 from polymargin.kernel.ascent import Duals, Terms
 from polymargin.kernel.functions import Kernel
 from polymargin.kernel.problem import KernelProblem, KernelRows, ridge_for
-from polymargin.kernel.working_set import Expansion, kernel_matrix
+from polymargin.kernel.working_set import KernelSum, kernel_matrix
 from polymargin.linear.solver import Solver
 from polymargin.losses import Loss
 from polymargin.runtime.threads import run_tasks
@@ -94,7 +94,7 @@ class RbfTuner:
 
     def tune(
         self, options: list[tuple[Kernel, KernelRows]], with_gamma: bool
-    ) -> tuple[int, Kernel, float, Expansion]:
+    ) -> tuple[int, Kernel, float, KernelSum]:
         """Return which scaling of the rows is best, its kernel and C, and a start for all rows.
 
         A second option has its noise damped. It has passed a test already, so it wins a near tie.
@@ -120,7 +120,7 @@ class RbfTuner:
             kernel = replace(kernel, gamma=widened(step).gamma * growth)
         coefficients = np.mean([fold.coefficients for fold in best.folds], axis=0)
         intercept = np.mean([fold.intercept for fold in best.folds], axis=0)
-        start = Expansion(self.pilots.positions, coefficients * min(C / best.C, 1), intercept)
+        start = KernelSum(self.pilots.positions, coefficients * min(C / best.C, 1), intercept)
         return chosen, kernel, C, start
 
     def _matrix(self, kernel: Kernel, rows: KernelRows) -> np.ndarray:

@@ -22,7 +22,7 @@ _LEFT_OUT = 0.2  # the share of the allowed gap that may come from the other row
 _ENTRIES_PER_TASK = 2**19
 
 
-class Expansion(NamedTuple):
+class KernelSum(NamedTuple):
     """The function sum_k kernel(x, rows[k]) coefficients[k] + intercept."""
 
     rows: np.ndarray
@@ -30,7 +30,7 @@ class Expansion(NamedTuple):
     intercept: np.ndarray
 
     @classmethod
-    def zero(cls, n_classes: int) -> "Expansion":
+    def zero(cls, n_classes: int) -> "KernelSum":
         return cls(np.empty(0, np.intp), np.empty((0, n_classes)), np.zeros(n_classes))
 
 
@@ -59,11 +59,11 @@ class WorkingSet:
 
     def solve(
         self,
-        start: Expansion,
+        start: KernelSum,
         tol: float,
         max_iter: int,
         report: Callable[[Solution], None] | None = None,
-    ) -> tuple[Expansion, Solution] | None:
+    ) -> tuple[KernelSum, Solution] | None:
         """Return the function and how good it is, or None if too many rows matter."""
         found, n_iter, aim, K = start, 0, (1 - 2 * _LEFT_OUT) * tol, None
         if len(self._y) <= _FEW_ROWS or not len(found.rows):
@@ -81,7 +81,7 @@ class WorkingSet:
                 self._y[rows], self._totals[rows], self._margins, self._loss.surrogate.scale
             )
             n_iter += duals.ascend(K, terms, aim, max_iter - n_iter)
-            found = Expansion(rows, duals.coefficients, duals.intercept)
+            found = KernelSum(rows, duals.coefficients, duals.intercept)
             others, losses = self._other_losses(found)
             solution = self._certified(K, found, losses.sum(), n_iter)
             if report:
@@ -95,7 +95,7 @@ class WorkingSet:
                 aim /= 2
         return None
 
-    def _other_losses(self, found: Expansion) -> tuple[np.ndarray, np.ndarray]:
+    def _other_losses(self, found: KernelSum) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows outside the working set, and their weighted losses."""
         others = np.setdiff1d(np.arange(len(self._y)), found.rows, assume_unique=True)
         if not len(others):
@@ -112,8 +112,8 @@ class WorkingSet:
 
     @staticmethod
     def _grown(
-        found: Expansion, others: np.ndarray, losses: np.ndarray, allowed: float
-    ) -> Expansion:
+        found: KernelSum, others: np.ndarray, losses: np.ndarray, allowed: float
+    ) -> KernelSum:
         """Drop the rows without duals, and add others until the rest cost only what is allowed."""
         found, order = _without_zeros(found), np.argsort(losses)
         wanted = order[losses[order].cumsum() > allowed]
@@ -123,7 +123,7 @@ class WorkingSet:
             wanted = wanted[-(2 * room // 3) :]
         return _joined(found, others[wanted])
 
-    def _certified(self, K: np.ndarray, found: Expansion, outside: float, n_iter: int) -> Solution:
+    def _certified(self, K: np.ndarray, found: KernelSum, outside: float, n_iter: int) -> Solution:
         """Measure the objective afresh, and bound the optimum as `linear.duality` does."""
         (rows, coefficients, intercept), loss = found, self._loss
         y, totals = self._y[rows], self._totals[rows]
@@ -141,13 +141,13 @@ class WorkingSet:
         )
 
 
-def _joined(found: Expansion, rows: np.ndarray) -> Expansion:
+def _joined(found: KernelSum, rows: np.ndarray) -> KernelSum:
     zeros = np.zeros((len(rows), len(found.intercept)))
-    return Expansion(
+    return KernelSum(
         np.append(found.rows, rows), np.vstack([found.coefficients, zeros]), found.intercept
     )
 
 
-def _without_zeros(found: Expansion) -> Expansion:
+def _without_zeros(found: KernelSum) -> KernelSum:
     kept = found.coefficients.any(axis=1)
-    return Expansion(found.rows[kept], found.coefficients[kept], found.intercept)
+    return KernelSum(found.rows[kept], found.coefficients[kept], found.intercept)

@@ -36,10 +36,16 @@ class Chunk:
 
     def __init__(self, X: Matrix, y: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
         self.X, self.y, self.weights = X, y, weights
-        # Reused from step to step: fresh memory costs more than the arithmetic done in it.
-        self.scores, self._products, self._all_curvatures = np.empty((3, len(y), n_classes))
-        self._is_far = np.zeros(len(y), bool)
-        self._derivatives = np.zeros((4, len(y), n_classes))
+        self.n_classes, self._is_far = n_classes, np.zeros(len(y), bool)
+
+    @cached_property
+    def _buffers(self) -> np.ndarray:
+        """Reused from step to step: fresh memory costs more than the arithmetic done in it."""
+        return np.zeros((7, len(self.y), self.n_classes))
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self._buffers[0]
 
     @cached_property
     def transpose(self) -> Matrix:
@@ -70,7 +76,7 @@ class Chunk:
     def move_to(self, W: np.ndarray, loss: Loss, C: float) -> float:
         """Return C times the weighted loss at W."""
         times(self.X, W, self.scores)
-        self.expansion = loss.expand(self.scores, self.y, C * self.weights, self._derivatives)
+        self.expansion = loss.expand(self.scores, self.y, C * self.weights, self._buffers[3:])
         self.duals = self.expansion.gradient
         return self.expansion.value
 
@@ -84,7 +90,7 @@ class Chunk:
         Returns the number of values left, then of the entries that matter on the diagonals of the
         rows' Hessians and in the whole of them.
         """
-        X, factors, curvatures = self.X, self.expansion[2:], self._all_curvatures
+        X, factors, curvatures = self.X, self.expansion[2:], self._buffers[2]
         _diagonals(*factors, curvatures)
         least = np.zeros(len(self.y))
         if curvatures.size > _FEW_SCORES:
@@ -110,7 +116,7 @@ class Chunk:
 
     def hessian_times(self, V: np.ndarray) -> np.ndarray:
         """Return the Hessian in W times V."""
-        Z = times(self._focused, V, self._products[: len(self._curvatures)])
+        Z = times(self._focused, V, self._buffers[1, : len(self._curvatures)])
         _apply_hessians(*self._factors, Z)
         return times(self._focused_transpose, Z)
 

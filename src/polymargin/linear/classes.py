@@ -16,8 +16,11 @@ class SolvedClasses:
         # A constrained link cannot ignore a shift of the other scores, but has a finite optimum.
         keeps_all = isinstance(loss, Constrained) and loss.is_smooth
         self.is_solved = (class_weights > 0) | keeps_all
-        if self.is_solved.sum() < 2:  # a fold may hold one class alone
-            self.is_solved[self.is_solved.argmin()] = True
+        self._is_absent = ~self.is_solved
+        # With rows of one class there is nothing to solve, but a loss still needs two scores.
+        self.is_trivial = np.count_nonzero(class_weights) < 2
+        if self.is_trivial:
+            self._is_absent, self.is_solved = class_weights == 0, np.ones_like(self.is_solved)
         self.count, self.codes = int(self.is_solved.sum()), self.is_solved.cumsum() - 1
 
     def loss(self, loss: Loss) -> Loss:
@@ -35,5 +38,5 @@ class SolvedClasses:
     def intercept(self, solved: np.ndarray, loss: Loss) -> np.ndarray:
         """Return the intercept of all classes, with a sum of zero."""
         lag = _ABSENCE * loss.surrogate.scale + loss.margin
-        intercept = self.widened(solved) - lag * ~self.is_solved
+        intercept = self.widened(solved) - lag * self._is_absent
         return intercept - intercept.mean()

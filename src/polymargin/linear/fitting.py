@@ -9,7 +9,7 @@ import numpy as np
 from polymargin.features import Matrix
 from polymargin.linear.model import LinearModel
 from polymargin.linear.preparation.standardizing import Layout, Standardize
-from polymargin.linear.preparation.sums import Part
+from polymargin.linear.preparation.sums import RowPart
 from polymargin.linear.problem import LinearProblem
 from polymargin.linear.solver import Solution, Solver
 from polymargin.losses import Loss
@@ -43,7 +43,8 @@ class LinearSettings:
             problem.penalty(loss, self.l1_ratio, self.grouped),
             problem.classes.loss(loss),
         )
-        return Solver(problem.rows, loss, penalty, self.tol, self.max_iter, self.seed, self.report)
+        how = self.tol, self.max_iter, self.seed, self.report, problem.classes.is_trivial
+        return Solver(problem.rows, loss, penalty, *how)
 
 
 class LinearFit(NamedTuple):
@@ -70,7 +71,7 @@ def fit_linear(
     threads: int = 1,
 ) -> LinearFit:
     """Fit rows of positive weight. A `splitter` of these rows spares the search for copies."""
-    settings, part = settings or LinearSettings(), Part(X, y, weights, n_classes, splitter)
+    settings, part = settings or LinearSettings(), RowPart(X, y, weights, n_classes, splitter)
     problem = LinearProblem.of(part, threads, *settings.for_problem(Layout(n_levels, blocks), loss))
     return solve_linear(problem, loss, settings)
 

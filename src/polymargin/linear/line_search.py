@@ -11,7 +11,7 @@ _FLATTENED = 0.9  # of the first slope
 _MAX_TRIALS = 60
 
 
-class _Trial(NamedTuple):
+class _Probe(NamedTuple):
     length: float
     value: float
     slope: float
@@ -37,21 +37,21 @@ def step_length(
 
     if is_lower(1.0, value := value_at(1.0)):
         return 1.0, value
-    first = low = _Trial(0.0, first_value, first_slope())
-    high = _Trial(1.0, value, slope_here())
+    first = low = _Probe(0.0, first_value, first_slope())
+    high = _Probe(1.0, value, slope_here())
     for count in range(_MAX_TRIALS if first.slope < 0 else 0):
         width = high.length - low.length
         if not width > ROUNDING * high.length:
             break
         length = low.length + width * _likeliest_share(low, high, count)
-        trial = _Trial(length, value_at(length), slope_here())
+        trial = _Probe(length, value_at(length), slope_here())
         if is_lower(*trial[:2]) and abs(trial.slope) <= -_FLATTENED * first.slope:
             return length, trial.value
         low, high = (trial, high) if is_lower(*trial[:2]) and trial.slope < 0 else (low, trial)
     return low.length, value_at(low.length)
 
 
-def _likeliest_share(low: _Trial, high: _Trial, count: int) -> float:
+def _likeliest_share(low: _Probe, high: _Probe, count: int) -> float:
     """Guess where in the bracket the minimum lies, by the crossing of tangents or a parabola."""
     width = high.length - low.length
     rise = np.float64(high.value - low.value) / width - low.slope

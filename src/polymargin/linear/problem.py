@@ -14,7 +14,7 @@ from polymargin.linear.model import LinearModel
 from polymargin.linear.penalty import Penalty
 from polymargin.linear.preparation.relevance import CLEAR_SIGNAL, Relevance
 from polymargin.linear.preparation.standardizing import Layout, Regressors, Standardize
-from polymargin.linear.preparation.sums import Ask, Part
+from polymargin.linear.preparation.sums import Ask, RowPart
 from polymargin.linear.rows import ChunkedRows, LocalRows
 from polymargin.linear.solver import Solver
 from polymargin.losses import Loss, get_loss
@@ -25,7 +25,7 @@ _SCREENING_TOL, _SCREENING_STEPS = 1e-2, 10
 
 
 def scaled_rows(
-    part: Part, scaling: Scaling, n_intercepts: int, classes: SolvedClasses, threads: int
+    part: RowPart, scaling: Scaling, n_intercepts: int, classes: SolvedClasses, threads: int
 ) -> LocalRows:
     """Return the rows of an expanded part as solvers see them."""
     X: Matrix = scaling.apply(part.X, n_intercepts)
@@ -65,7 +65,7 @@ class LinearProblem:
             self.rows = make_rows(self.scaling, self.n_intercepts, self.classes)
 
     @classmethod
-    def of(cls, part: Part, threads: int, *settings: Any) -> "LinearProblem":
+    def of(cls, part: RowPart, threads: int, *settings: Any) -> "LinearProblem":
         """Pose the problem of rows that are all in this process."""
         return cls(part.ask, lambda *how: scaled_rows(part, *how, threads), *settings)  # type: ignore[call-arg]
 
@@ -99,7 +99,7 @@ class LinearProblem:
         A feature is spared if it shows a signal alone, or beside the others in a rough logit fit.
         """
         factors = np.ones(self.design.width)
-        if not len(relevance.judged):
+        if self.classes.is_trivial or not len(relevance.judged):
             return factors
         statistics = relevance.of_means()
         signals = np.maximum(relevance.signals(statistics), relevance.shared_signal(statistics))

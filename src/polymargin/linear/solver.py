@@ -49,6 +49,7 @@ class Solver:
     max_iter: int
     seed: int = 0
     report: Callable[[Solution], None] | None = None
+    is_trivial: bool = False  # see `SolvedClasses`
     duals: np.ndarray | None = None  # of dual ascent, carried from one problem to the next
 
     def solve(self, C: float, W: np.ndarray) -> Solution:
@@ -77,6 +78,9 @@ class Solver:
 
     def _steps(self, C: float, W: np.ndarray) -> Iterator[Iterate]:
         rows, loss = self.rows, self.loss
+        if self.is_trivial:
+            yield Iterate(np.zeros_like(W), 0.0, 0.0, lambda: 0.0)
+            return
         if not self.penalty.is_separable and W.any():
             W = centred(W)
         is_cold = (

@@ -4,10 +4,12 @@ Distances are measured from the median of a feature's distinct values, so that n
 sentinel nor a mass of zeros can pass for the bulk.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from polymargin.features.design import NO_LIMIT, dense
-from polymargin.linear.preparation.sums import SAMPLED_ROWS, Ask, Part, total
+from polymargin.features.design import NO_LIMIT, Design, dense
+from polymargin.linear.preparation.sums import SAMPLED_ROWS, Ask, RowPart, total
 
 # An outlier is so many times as far out as any value of the bulk. Among a few distinct values,
 # wide gaps are nothing unusual.
@@ -16,13 +18,14 @@ _OUTLYING_SHARE = 0.05  # of the distinct values, at most
 _TAIL = 5.0  # winsorise at so many times the distance that holds 90% of the distinct values
 _MOST_FEATURES = 2048
 _PRIOR_ROWS = 5
+_LEEWAY = 0.1  # of the range
 
 
 def find_limits(
     ask: Ask, is_number: np.ndarray, row_weight: float, only_evident: bool
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Return a `Design`'s limits and substitutes, or None if no training value needs any."""
-    samples = ask(Part.sample)
+    samples = ask(RowPart.sample)
     rows = np.unique(np.concatenate([s.keys for s in samples]), return_index=True)[1][:SAMPLED_ROWS]
     features = np.flatnonzero(is_number)
     if len(features) > _MOST_FEATURES:
@@ -34,11 +37,11 @@ def find_limits(
     centres, radii, reaches, has_tail = _extents(X, only_evident)
     sides = np.array([[-1.0], [1.0]])
     limits = np.where(reaches > 0, centres + sides * reaches, sides * NO_LIMIT)
-    beyond = total(ask, Part.weights_beyond, features, limits) / row_weight
+    beyond = total(ask, RowPart.weights_beyond, features, limits) / row_weight
     is_passed = beyond.any(axis=1)
     if not is_passed.any():
         return None
-    substitutes, class_weights = limits.copy(), total(ask, Part.class_weights)
+    substitutes, class_weights = limits.copy(), total(ask, RowPart.class_weights)
     for side, f in zip(*np.nonzero(is_passed & ~has_tail), strict=True):
         bulk = np.abs(X[:, f] - centres[f]) <= radii[f]
         likeliest = _likeliest_value(X[bulk, f], y[bulk], beyond[side, :, f], class_weights)
@@ -47,6 +50,27 @@ def find_limits(
     result[0] = sides * NO_LIMIT
     result[:, :, features] = np.where(is_passed, [limits, substitutes], result[:, :, features])
     return result[0], result[1]
+
+
+def kept_in_range(design: Design, ask: Ask, is_clipped: np.ndarray) -> Design:
+    """Clip new values of these regressors a little beyond training's, where no limit holds yet.
+
+    Out there a coefficient is a guess, and in a kernel one such value would drown all the others.
+    """
+    firsts, sides = design.starts[:-1], np.array([[-1.0], [1.0]])
+    if not is_clipped.any():
+        return design
+    extremes = np.vstack(ask(RowPart.extremes))[:, firsts].astype(np.float64)
+    ends = np.array([extremes.min(axis=0), extremes.max(axis=0)])
+    ends += sides * _LEEWAY * (ends[1] - ends[0])
+    limits = substitutes = np.where(is_clipped[firsts], ends, sides * NO_LIMIT)
+    if design.limits is not None and design.substitutes is not None:
+        is_set = np.abs(design.limits) < NO_LIMIT
+        limits = np.where(is_set, design.limits, limits)
+        substitutes = np.where(is_set, design.substitutes, substitutes)
+    return replace(
+        design, limits=limits, substitutes=np.where(abs(limits) < NO_LIMIT, substitutes, 0)
+    )
 
 
 def _extents(X: np.ndarray, only_evident: bool) -> tuple[np.ndarray, ...]:

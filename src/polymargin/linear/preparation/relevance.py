@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from polymargin.linear.preparation.standardizing import Regressors
-from polymargin.linear.preparation.sums import Part, total
+from polymargin.linear.preparation.sums import RowPart, total
 
 CLEAR_SIGNAL = 10.0
 _LEAST_FEATURES = 6
@@ -33,10 +33,11 @@ class Relevance:
         """Return the analysis-of-variance statistic of each regressor, or of its square."""
         regressors, judged = self._regressors, self.judged
         totals, variances = regressors.class_weights, regressors.variances[judged]
-        sums = total(regressors.ask, Part.class_sums, judged, regressors.means[judged], power)
+        sums = total(regressors.ask, RowPart.class_sums, judged, regressors.means[judged], power)
         present = totals > 0
         means = sums[present] / totals[present, None] / variances ** (power / 2)
-        sizes = totals[present] ** 2 / regressors.class_counts[1, present]  # Kish's effective size
+        squares = regressors.class_counts[1, present] + 1e-300
+        sizes = (totals[present] / totals.sum()) ** 2 / squares  # Kish's effective sample size
         statistics = sizes @ (means - sizes @ means / sizes.sum()) ** 2
         return statistics if power == 1 else statistics / (regressors.kurtoses[judged] - 1 + 1e-9)
 
@@ -52,9 +53,9 @@ class Relevance:
         """Return the signal that even the weaker features show as a group; little for levels."""
         sums, freedom = self._by_feature(statistics)
         ratios = np.sort(sums / chdtri(freedom, 0.75))
-        shared = max(float(ratios[(len(ratios) - 1) // 4]) - 2, 0)
+        shared = np.clip(ratios[(len(ratios) - 1) // 4] - 2, 0, CLEAR_SIGNAL)
         n_levels = np.bincount(self._feature_of)[self._feature_of]
-        return min(shared, CLEAR_SIGNAL) / np.maximum(n_levels - 1, 1) ** 2
+        return shared / np.maximum(n_levels - 1, 1) ** 2
 
     def feature_means(self, values: np.ndarray) -> np.ndarray:
         """Replace each judged regressor's value by the mean over its feature."""

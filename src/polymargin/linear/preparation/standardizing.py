@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from polymargin.features.design import Design, Scaling
-from polymargin.linear.preparation.outliers import find_limits
-from polymargin.linear.preparation.sums import Ask, Part, total
+from polymargin.linear.preparation.outliers import find_limits, kept_in_range
+from polymargin.linear.preparation.sums import Ask, RowPart, total
 
 Standardize: TypeAlias = bool | Literal["robust"]
 
@@ -34,9 +34,14 @@ class Regressors:
 
     def __init__(self, ask: Ask, layout: Layout, standardize: Standardize) -> None:
         self.ask, self.layout, self.standardize = ask, layout, standardize
-        self.class_weights = total(ask, Part.class_weights)
+        self.class_weights = total(ask, RowPart.class_weights)
         self.design = self._learn_design()
-        self.means, self.centres, self.filled = self._mean(Part.expand, self.design)
+        self.means, self.centres, self.filled = self._mean(RowPart.expand, self.design)
+        if standardize == "robust":
+            is_plain = np.ones(self.design.width, bool)
+            for block in self.blocks:
+                is_plain[block] = False
+            self.design = kept_in_range(self.design, ask, is_plain & ~self.design.is_indicator)
 
     def scaling(self, centre: bool) -> Scaling:
         """Centre, if asked to, the regressors that are mostly stored; the others stay sparse."""
@@ -55,7 +60,7 @@ class Regressors:
 
     @cached_property
     def class_counts(self) -> np.ndarray:
-        return total(self.ask, Part.class_counts)
+        return total(self.ask, RowPart.class_counts, self.class_weights.sum())
 
     @property
     def observation_weight(self) -> float:
@@ -64,7 +69,7 @@ class Regressors:
 
     @cached_property
     def variances(self) -> np.ndarray:
-        return self._mean(Part.power_sums, self.means, np.ones(len(self.means)), 2)
+        return self._mean(RowPart.power_sums, self.means, np.ones(len(self.means)), 2)
 
     @cached_property
     def varies(self) -> np.ndarray:
@@ -76,7 +81,7 @@ class Regressors:
 
     @cached_property
     def kurtoses(self) -> np.ndarray:
-        return np.maximum(self._mean(Part.power_sums, self.means, self.deviations, 4), 1.0)
+        return np.maximum(self._mean(RowPart.power_sums, self.means, self.deviations, 4), 1.0)
 
     @cached_property
     def magnitudes(self) -> np.ndarray:
@@ -115,7 +120,7 @@ class Regressors:
             if found := find_limits(self.ask, is_plain, self.observation_weight, only_evident):
                 fills = np.clip(0.0, *found[0])  # any that the limits leave alone
                 numbers = Design(numbers.n_levels, fills, *found)
-        sums, gaps = self._mean(Part.present_sums, numbers)
+        sums, gaps = self._mean(RowPart.present_sums, numbers)
         fills = sums / np.where(gaps < 1 - 1e-12, 1 - gaps, np.inf)
         if numbers.limits is not None:
             fills = np.clip(fills, *numbers.limits)

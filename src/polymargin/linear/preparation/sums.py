@@ -1,14 +1,21 @@
 """What is asked of the training rows before a fit. The answers add up across parts of them."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from polymargin.features import Matrix
-from polymargin.features.design import Design, in_faster_layout, positions, stored, with_stored
+from polymargin.features.design import (
+    Design,
+    dense,
+    in_faster_layout,
+    positions,
+    stored,
+    with_stored,
+)
 from polymargin.runtime.threads import slices
 from polymargin.validation import Splitter
 from polymargin.validation.copies import scrambled
@@ -17,14 +24,13 @@ SAMPLED_ROWS = 1000
 _LARGEST_VALUE = 1e100  # sums of squares must stay finite
 _VALUES_AT_ONCE = 2**16
 
-# Runs a method on each `Part` of the rows, here or on a cluster, and lists the results.
+# Runs a method on each `RowPart` of the rows, here or on a cluster, and lists the results.
 Ask = Callable[..., list[Any]]
 
 
 def total(ask: Ask, *question: Any) -> np.ndarray:
     """Add up the parts' answers."""
-    first, *others = ask(*question)
-    return sum(others, first)
+    return reduce(np.add, ask(*question))
 
 
 class RowSample(NamedTuple):
@@ -35,7 +41,7 @@ class RowSample(NamedTuple):
     y: np.ndarray
 
 
-class Part:
+class RowPart:
     """Some or all of the training rows. `expand` turns their features into regressors."""
 
     def __init__(
@@ -61,12 +67,12 @@ class Part:
         """Return each class's total weight."""
         return np.bincount(self.y, self.weights, self.n_classes)
 
-    def class_counts(self) -> np.ndarray:
-        """Return each class's number of observations, and the sum of their squared weights.
+    def class_counts(self, total_weight: float) -> np.ndarray:
+        """Return each class's number of observations, and the sum of their squared shares.
 
         A row and its copies are one observation.
         """
-        y, weights, copies = self.y, self.weights, self.splitter.copies
+        y, weights, copies = self.y, self.weights / total_weight, self.splitter.copies
         if copies is not None:
             _, firsts, numbers = np.unique(copies * self.n_classes + y, True, True)
             y, weights = y[firsts], np.bincount(numbers, weights)
@@ -108,6 +114,10 @@ class Part:
         low, high = probe[len(probe) // 8], probe[-1 - len(probe) // 8]
         is_far = (high > low) & (np.abs(sums / weight - low) > 1e3 * (high - low))
         return np.array([sums, np.where(is_far, weight * low, sums), np.full(len(sums), weight)])
+
+    def extremes(self) -> np.ndarray:
+        """Return each regressor's least and greatest value."""
+        return np.array([dense(ends).ravel() for ends in (self.X.min(axis=0), self.X.max(axis=0))])
 
     def power_sums(self, means: np.ndarray, units: np.ndarray, power: int) -> np.ndarray:
         """Return each regressor's weighted sum of ((x - mean) / unit) ** power, for 2 or 4."""
