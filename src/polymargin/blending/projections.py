@@ -10,7 +10,7 @@ from polymargin.features import Matrix
 from polymargin.features.design import Design, dense
 from polymargin.linear.model import LinearModel
 from polymargin.linear.preparation.standardizing import Layout, Regressors
-from polymargin.linear.preparation.sums import Part
+from polymargin.linear.preparation.sums import RowPart
 from polymargin.stacking.labelled import Labelled
 from polymargin.storage import check_array, check_indices, storable
 
@@ -63,7 +63,7 @@ class WeightedRegressors:
     """The regressors that matter most to some trees, scaled up by their features' gains."""
 
     def __init__(self, data: Labelled, layout: Layout, gains: np.ndarray) -> None:
-        part = Part(data.X, data.y, data.weights, data.n_classes, data.splitter)
+        part = RowPart(data.X, data.y, data.weights, data.n_classes, data.splitter)
         regressors = Regressors(part.ask, layout, "robust")
         self._design, self._data = regressors.design, data
         features = np.repeat(np.arange(len(gains)), self._design.n_levels + 1)
