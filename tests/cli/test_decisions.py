@@ -108,6 +108,12 @@ def test_moved_columns_are_noted_with_their_share_of_the_whole_file(predict):
     assert "did not see: 'south'." in predict(moved.tail(1)).err
 
 
+def test_a_column_stuck_at_one_value_is_noted(predict):
+    notes = predict(orders(400, 1).with_columns(size=0, shop=pl.lit("east"))).err
+    assert "'size' has moved: 100% of rows have the one value 0." in notes
+    assert "'shop' has moved: 100% of rows have the one value 'east'." in notes
+
+
 def test_audit_names_the_rows_whose_labels_were_changed(run, penguins):
     changed = {5: "Gentoo", 200: "Adelie", 320: "Gentoo"}
     species = penguins["species"].clone().scatter(list(changed), list(changed.values()))
@@ -156,6 +162,12 @@ def test_explain_takes_an_empty_file_and_models_without_names(run, penguins):
     Path("rows.svm").write_text("1 1:2\n2 2:3\n" * 20)
     run("train rows.svm --learner linear -o sparse")
     assert run("explain sparse rows.svm").table["reason_1"].str.starts_with("index ").all()
+
+
+def test_explain_says_when_only_the_base_score_speaks_for_a_class(run):
+    Path("rows.csv").write_text("x,label\n" + "0,a\n" * 40 + "1,a\n1,a\n1,a\n1,b\n" * 10)
+    run("train rows.csv --target label --learner linear -o usual")
+    assert "usual answer" in run("explain usual rows.csv").table["reason_1"][-1]
 
 
 def test_a_report_leaves_out_cells_that_are_no_text(run):

@@ -78,7 +78,7 @@ def test_a_file_of_unknown_labels_still_has_a_report(tmp_path):
     data = dataset()
     estimator = MarginBoostClassifier(n_estimators=5).fit(data.X, np.arange(len(data)) % 2)
     with pytest.warns(UserWarning, match="did not occur in training"):
-        assert "100.00%" in page_of(estimator, data, tmp_path)
+        assert page_of(estimator, data, tmp_path).count("<b>100.00%") == 2  # guessing too
 
 
 def test_a_blend_shows_its_members(tmp_path):

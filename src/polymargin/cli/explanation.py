@@ -19,6 +19,7 @@ from polymargin.tables.table import Table
 from polymargin.tables.writing import write_table
 
 _TERMS_AT_ONCE, _ROWS_AT_ONCE = 2**23, 2048
+_NO_REASON = "(no column speaks for it: it is the usual answer)"
 _MOST_WORDS, _FAINT_WORD = 4, 0.15  # a word is left out if it adds under this share of the first's
 
 
@@ -60,6 +61,7 @@ def _explained(estimator: Any, X: Encoded, table: Table, top: int) -> pl.DataFra
             at = leading[row, rank]
             cell = written[at][row] if at in written else f" = {_spell(found.shown[row, at])}"
             reasons[row, rank] = column_name(X.schema, at) + cell
+        reasons[effects[:, 0] <= 0, 0] = _NO_REASON
     columns = {"prediction": label_series(estimator.classes_).gather(predicted)}
     for rank in range(top):
         columns[f"reason_{rank + 1}"] = pl.Series(reasons[:, rank].tolist(), dtype=pl.String)

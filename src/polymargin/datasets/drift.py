@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from scipy.special import betainc
 
 from polymargin.features import Schema
+from polymargin.features.categories import Category
 from polymargin.features.frames import Matrix
 from polymargin.features.gaps import is_blank, may_be_missing
 from polymargin.features.profile import ColumnProfile, column_values, is_outside
@@ -18,6 +19,7 @@ from polymargin.tables.table import Table
 
 _FALSE_ALARMS = 0.001  # the share of files like the training one that may get a note
 _LEAST_RISE, _LEAST_ODDS_RATIO = 0.05, 3  # in a long file even a trifling change is significant
+_VARYING = 0.8  # a column varies if no value has this share of its rows
 _STRAY = 0.001  # a share of unseen levels that any column may have
 _MOST_NOTES, _MOST_LEVELS = 10, 1000
 
@@ -34,6 +36,7 @@ class Drift:
         self.schema, self.profile, self.options = schema, profile, schema.file.complete(options)
         self.n_rows = 0
         self.n_outside, self.n_unknown = np.zeros((2, schema.n_columns), np.int64)
+        self.first, self.is_stuck = np.empty(0), np.ones(schema.n_columns, bool)
         self.n_unseen: Counter[int] = Counter()
         self.unseen: dict[int, Counter[str]] = defaultdict(Counter)
 
@@ -43,6 +46,8 @@ class Drift:
             return
         values = column_values(self.schema, X)
         is_unknown = np.isnan(values)
+        self.first = self.first if self.n_rows else values[0].copy()
+        self.is_stuck &= (values == self.first).all(axis=0)
         self.n_rows += len(values)
         self.n_unknown += is_unknown.sum(axis=0)
         if self.profile:
@@ -80,6 +85,7 @@ class Drift:
                     low, high = (_spell(end, kind) for end in profile.ranges[at])
                     before = f"against {_percent(profile.outside[at])} in training"
                     yield self.n_outside[at], at, f"lie outside {low} to {high}, {before}"
+            yield from self._stuck(profile)
             is_emptier = self._has_risen(self.n_unknown, profile.unknown, profile)
             for at in np.flatnonzero(is_emptier).tolist():
                 if (n_gaps := self.n_unknown[at] - self.n_unseen[at]) > self.n_unseen[at]:
@@ -94,6 +100,18 @@ class Drift:
                 shown = listing(quote(text) for text, _ in self.unseen[at].most_common()[:4])
                 more = " and others" if len(self.unseen[at]) > 4 else ""
                 yield n_unseen, at, f"have values that training did not see: {shown}{more}"
+
+    def _stuck(self, profile: ColumnProfile) -> Iterator[tuple[int, int, str]]:
+        """Find the columns that varied in training, and now have one value in every row."""
+        schema, first = self.schema, self.first
+        is_unlikely = profile.commonest ** (self.n_rows - 1) < _FALSE_ALARMS / len(first)
+        is_stuck = self.is_stuck & is_unlikely & (profile.commonest < _VARYING)
+        for at in np.flatnonzero(is_stuck).tolist():
+            encoder = schema.encoder(at)
+            if encoder.kind == "number":  # one date is natural in a day's file
+                yield self.n_rows, at, f"have the one value {_spell(first[at], 'number')}"
+            elif type(encoder) is Category:
+                yield self.n_rows, at, f"have the one value {quote(encoder.levels[int(first[at])])}"
 
     def _has_risen(
         self, counts: np.ndarray, before: np.ndarray, profile: ColumnProfile

@@ -25,12 +25,13 @@ class ColumnProfile:
     ranges: np.ndarray  # the low and the high end of the usual values
     outside: np.ndarray  # the share of the rows beyond those
     unknown: np.ndarray  # the share of new rows that should be missing, or of an unseen level
+    commonest: np.ndarray  # at least the share of the rows that have any one value
     is_open: np.ndarray  # whether it has rare levels, so that new ones are to be expected
 
     def __post_init__(self) -> None:
         check_array(self.ranges, "ranges", np.float64, (None, 2))
         check_array(self.is_open, "is_open", np.bool_, (len(self.ranges),))
-        for shares in (self.outside, self.unknown):
+        for shares in (self.outside, self.unknown, self.commonest):
             check_array(shares, "shares of rows", np.float64, self.is_open.shape)
             if not (0 < self.n_rows <= _MOST_ROWS and ((shares >= 0) & (shares <= 1)).all()):
                 raise ValueError("shares of rows are out of range")
@@ -57,9 +58,10 @@ class ColumnProfile:
                 is_open[position] = (
                     counts.min(initial=_ESTABLISHED, where=counts > 0) < _ESTABLISHED
                 )
-        return cls(
-            size, ranges, is_outside(values.T, ranges).mean(axis=0), unknown.clip(0, 1), is_open
-        )
+        outside = is_outside(values.T, ranges).mean(axis=0)
+        medians = np.take_along_axis(values, n_present[:, None] // 2, axis=1)
+        commonest = (values == medians).mean(axis=1).clip(min=0.5)  # a majority holds the median
+        return cls(size, ranges, outside, unknown.clip(0, 1), commonest, is_open)
 
 
 def column_values(schema: Schema, X: Matrix) -> np.ndarray:

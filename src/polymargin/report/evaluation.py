@@ -60,6 +60,12 @@ class Evaluation:
         """The rows whose class the model has. The others are errors, and stay out of the loss."""
         return np.flatnonzero(self.y < self.scores.shape[1])
 
+    @property
+    def commonest(self) -> int:
+        """The best guess among the model's classes for one who sees no column."""
+        n_classes = self.scores.shape[1]
+        return int(np.bincount(self.y, self.weights, n_classes)[:n_classes].argmax())
+
     def error(self) -> float:
         return float(np.average(self.predicted != self.y, weights=self.weights))
 
@@ -84,9 +90,7 @@ class Evaluation:
             "weighted": bool((self.weights != 1).any()),
             "error": self.error(),
             "error_interval": error_interval(self.predicted != self.y, self.weights, self.units),
-            "baseline_error": float(
-                1 - np.bincount(self.y, self.weights).max() / self.weights.sum()
-            ),
+            "baseline_error": float(np.average(self.y != self.commonest, weights=self.weights)),
             "log_loss": self.log_loss(),
             "cost": self.cost(),
         }

@@ -66,7 +66,7 @@ def write_report(
         estimator=type(estimator).__name__,
         loss=estimator.loss,
         summary=evaluation.summary(),
-        commonest=evaluation.labels[np.bincount(evaluation.y, evaluation.weights).argmax()],
+        commonest=evaluation.labels[evaluation.commonest],
         tops=decisions.top_accuracies(estimator, evaluation),
         risk_points=risk.points(),
         risk_figure=figures.risk_curve(risk),

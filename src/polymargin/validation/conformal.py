@@ -155,10 +155,8 @@ class HeldOutLeads:
         return math.inf
 
     def _too_few(self, goal: str, needed: int) -> str:
-        return (
-            f"{self.n_rows:,.0f} held-out rows are too few to promise {goal} "
-            f"(that takes at least {needed:,})"
-        )
+        rows = f"{self.n_rows:,.0f} held-out rows are" if self.n_rows >= 1.5 else "One row is"
+        return f"{rows} too few to promise {goal} (that takes at least {needed:,})"
 
 
 def _chance_of_so_few(wrong: np.ndarray, answered: np.ndarray, error: float) -> np.ndarray:
