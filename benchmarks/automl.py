@@ -1,4 +1,4 @@
-"""AutoGluon, in an environment of its own: python benchmarks/autogluon.py DATA_FOLDER RESULTS.json.
+"""AutoGluon, in an environment of its own: python benchmarks/automl.py DATA_FOLDER RESULTS.json.
 
 It needs only `autogluon.tabular` with its learners, and adds each result to the JSON file, which
 the other benchmarks read. A preset that is already there is not run again.

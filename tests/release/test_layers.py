@@ -22,7 +22,7 @@ LAYERS = [
     "stacking",
     "blending",
     "estimators",
-    "auditing explanations export plots",
+    "explanations export plots",
     "dask report",
     "cli",
     "__init__ __main__",
