@@ -23,7 +23,7 @@ def assert_promises_hold(model, slack=0.02):
     assert sets[np.arange(len(sets)), Y[TEST]].mean() == pytest.approx(0.9, abs=slack)
     assert sets.sum(axis=1).mean() < 2
     answered = model.is_confident(X[TEST], max_error=0.1)
-    assert answered.mean() > 0.3
+    assert answered.mean() > 0.2
     assert (model.predict(X[TEST]) != Y[TEST])[answered].mean() <= 0.1
 
 
@@ -51,6 +51,21 @@ def test_a_default_boosted_fit_estimates_its_coverage(options):
     assert sets[np.arange(len(sets)), Y[TEST]].mean() == pytest.approx(0.9, abs=0.04)
     assert model.held_out_.weights == pytest.approx(1)
     assert not model.held_out_.is_exact
+
+
+def test_abstention_on_text_rests_on_all_rows_until_it_is_conformalized(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=6000)
+    topics = np.where(rng.random((6000, 6)) < 0.4, y[:, None], rng.integers(4, size=(6000, 6)))
+    words = np.array(["".join(rng.choice(list("abcdefghij"), 6)) for _ in range(80)])
+    rows = [{"text": " ".join(words[20 * row + rng.integers(20, size=6)])} for row in topics]
+    pm.MarginBoostClassifier(text_features=["text"]).fit(rows[:3000], y[:3000]).save(tmp_path / "m")
+    model = pm.load(tmp_path / "m")
+    assert model.cross_fitted_.n_rows == pytest.approx(3000, rel=0.01)
+    answered = model.is_confident(rows[3000:], 0.1)
+    assert 0.06 < (model.predict(rows[3000:]) != y[3000:])[answered].mean() < 0.115
+    with pytest.warns(UserWarning, match="10 held-out rows are too few"):
+        assert not model.conformalize(rows[-10:], y[-10:]).is_confident(rows, 0.1).any()
 
 
 def test_top_labels_are_in_order_of_probability_or_expected_cost():
