@@ -23,7 +23,7 @@ from sklearn.base import clone
 
 from polymargin import LinearMarginClassifier, MarginBoostClassifier, load
 from polymargin.boosting.constants import Constants
-from polymargin.boosting.fitting import boost
+from polymargin.boosting.fitting import fit_forest
 from polymargin.cli import main
 from polymargin.dask import DaskLinearMarginClassifier, DaskMarginBoostClassifier, WorkerLostError
 from polymargin.dask.checkpoints import Checkpoint
@@ -106,11 +106,15 @@ def test_merged_bins_add_up_to_the_trees_of_one_machine(data, n_sparse):
     X[::7, 0] = np.nan
     parameters = {"n_estimators": 2, "max_samples": 1.0, "max_leaf_nodes": 12}
     model = DaskMarginBoostClassifier(**parameters).fit(*spread(X, y))
-    with mock.patch.dict(boost.__kwdefaults__, constants=AS_ON_A_CLUSTER):
-        local = MarginBoostClassifier(**parameters).fit(X, y)
-        unmerged = MarginBoostClassifier(rows_per_threshold=0, **parameters).fit(X, y)
-    assert_allclose(model.margin_vectors(X), local.margin_vectors(X), atol=1e-4)
-    assert np.abs(model.margin_vectors(X) - unmerged.margin_vectors(X)).max() > 0.05
+    options = {"n_levels": model.schema_.n_levels, "loss": model.loss_, "seed": model.seed_}
+    local, unmerged = (
+        fit_forest(
+            X, y, np.ones(len(y)), n_classes=4, chosen=chosen, constants=AS_ON_A_CLUSTER, **options
+        ).forest.scores(X, 1)
+        for chosen in (parameters, parameters | {"rows_per_threshold": 0})
+    )
+    assert_allclose(model.margin_vectors(X), local, atol=1e-4)
+    assert np.abs(local - unmerged).max() > 0.05
 
 
 def test_merged_bins_still_close_in_on_narrow_classes():

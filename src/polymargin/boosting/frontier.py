@@ -133,10 +133,10 @@ def split_best_leaves(tree: Frontier, rules: Rules) -> bool:
         tree.leaves[leaf].is_new = 0
     n_wanted = size if size < rules.young_leaves else max(1, int(size * rules.wave_share + 0.5))
     while size < min(n_searched + n_wanted, rules.max_leaves):
-        best, best_gain = -1, np.float32(0)
+        best, best_gain = np.int64(-1), np.float32(0)
         for leaf in range(n_searched):
             if tree.leaves[leaf].gain > best_gain:
-                best, best_gain = leaf, tree.leaves[leaf].gain * np.float32(TIE)
+                best, best_gain = np.int64(leaf), tree.leaves[leaf].gain * np.float32(TIE)
         if best < 0:
             break
         _split(tree, best, size, rules)

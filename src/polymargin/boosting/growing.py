@@ -74,7 +74,7 @@ class Grower:
     def scratches(self, count: int, pool: Pool) -> list[Scratch]:
         """Return room for so many searches at once."""
         while len(self._scratches) < count:
-            self._scratches.append(Scratch.allocate(self._bins.n_bins, len(pool.features)))
+            self._scratches.append(Scratch.allocate(self._bins, len(pool.features)))
         return self._scratches[:count]
 
     def grow(self, jobs: Sequence[Job], threads: int) -> Trees:
@@ -119,7 +119,7 @@ def _search_wave(job: Job, workspace: Workspace, scratch: Scratch) -> None:
         n_grids = lay_grids(histograms, tree, leaf, pool, rules)
         grids = histograms.grids[:n_grids]
         fill_histograms(histograms.sums, grids, tree.searched, pool, job.by_row, sample, leaf)
-        find_candidate(scratch, n_grids, tree, leaf, pool, rules)
+        find_candidate(histograms, scratch.ranking, n_grids, tree, leaf, pool, rules)
 
         # A candidate that is clearly no chance gets a second look, at all bins of its feature.
         candidate, chance = tree.candidates[leaf], gain_by_chance(histograms.sums, np.int64(WHOLE))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from polymargin.boosting.binned import Pool
+from polymargin.boosting.binning import Bins
 from polymargin.boosting.categories import MOST_RANKS, Ranking, rank_levels, write_set
 from polymargin.boosting.frontier import TIE, Frontier, Rules
 from polymargin.boosting.histograms import (
@@ -28,12 +29,13 @@ class Scratch(NamedTuple):
     """Room for searching one leaf at a time."""
 
     histograms: Histograms
-    ranking: Ranking
+    ranking: Ranking | None  # without categories, their code is not even compiled
 
     @classmethod
-    def allocate(cls, n_bins: np.ndarray, n_features: int) -> Self:
-        """Make room for any `n_features` of the features that have `n_bins`."""
-        return cls(Histograms.allocate(n_bins, n_features), Ranking.allocate(n_bins.max()))
+    def allocate(cls, bins: Bins, n_features: int) -> Self:
+        """Make room for any `n_features` of the features."""
+        ranking = Ranking.allocate(bins.n_bins.max()) if bins.n_levels.any() else None
+        return cls(Histograms.allocate(bins.n_bins, n_features), ranking)
 
 
 @subkernel
@@ -78,25 +80,31 @@ def _beyond_chance(gain: float, chance: float, n_tries: int, rules: Rules) -> fl
 
 @subkernel
 def find_candidate(
-    scratch: Scratch, n_grids: int, tree: Frontier, leaf: int, pool: Pool, rules: Rules
+    histograms: Histograms,
+    ranking: Ranking | None,
+    n_grids: int,
+    tree: Frontier,
+    leaf: int,
+    pool: Pool,
+    rules: Rules,
 ) -> None:
     """Make the best split in a leaf's histograms its candidate."""
-    sums, state, candidate = scratch.histograms.sums, tree.leaves[leaf], tree.candidates[leaf]
+    sums, state, candidate = histograms.sums, tree.leaves[leaf], tree.candidates[leaf]
     whole, n_rows = simd.load(sums, (WHOLE, 0)), sums[WHOLE, COUNT]
     ridge, chance = ridge_for(whole, rules.ridge), gain_by_chance(sums, np.int64(WHOLE))
     unsplit, state.n_rows = split_score(whole, whole, ridge), n_rows
     for k in range(n_grids):
-        grid, n_levels = scratch.histograms.grids[k], 0
+        grid, n_levels = histograms.grids[k], 0
         histogram = sums[grid.start : grid.stop]
         if not len(histogram):
             continue
         if grid.feature >= len(pool.rates):
             add_zeros(sums, grid, pool.zero_bins[grid.feature - len(pool.rates)])
-        elif pool.is_categorical[grid.feature]:
+        elif ranking is not None and pool.is_categorical[grid.feature]:
             n_cuts = min(count_thresholds(n_rows, rules), MOST_RANKS - 1)
             phase = uniform(~state.key, k)
-            n_levels = rank_levels(scratch.ranking, histogram, whole, ridge, n_cuts, phase)
-            histogram = scratch.ranking.histogram[: n_cuts + 2]
+            n_levels = rank_levels(ranking, histogram, whole, ridge, n_cuts, phase)
+            histogram = ranking.histogram[: n_cuts + 2]
         to_beat = unsplit + state.gain * np.float32(TIE)
         score, cut, rule, n_moved = _best_cut(histogram, whole, n_rows, ridge, to_beat, rules)
         if cut < 0:
@@ -110,9 +118,9 @@ def find_candidate(
             allowance = chance * 2 * max(n_levels - 2, 0)
             n_tries = max(len(histogram) - 2, 1)
             candidate.gain = _beyond_chance(max(gain - allowance, 0), chance, n_tries, rules)
-            if n_levels:
+            if ranking is not None and n_levels:
                 candidate.rule = IN_SET
-                write_set(tree.candidate_sets[leaf], scratch.ranking, n_levels, cut, rule)
+                write_set(tree.candidate_sets[leaf], ranking, n_levels, cut, rule)
             else:
                 candidate.threshold = last_bin_at(grid, grid.start + cut)
 

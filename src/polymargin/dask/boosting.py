@@ -196,7 +196,7 @@ class ClusterShards:
 
     def __init__(self, rows: ClusterRows, plan: Plan) -> None:
         self._team, self._plan = rows.team, plan
-        self._scratch = Scratch.allocate(plan.bins.n_bins, sum(plan.settings.pool_sizes))
+        self._scratch = Scratch.allocate(plan.bins, sum(plan.settings.pool_sizes))
         self._team.defer(Worker.make_shard, plan)
 
     def train_on_held_out(self) -> None:

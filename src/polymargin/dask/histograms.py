@@ -78,7 +78,7 @@ def search(parcels: Parcel, tree: Frontier, scratch: Scratch, pool: Pool, rules:
                     simd.store(
                         sums, place, simd.load(sums, place) + simd.load(parcels.sums, (k, 0))
                     )
-            find_candidate(scratch, n_grids, tree, leaf, pool, rules)
+            find_candidate(scratch.histograms, scratch.ranking, n_grids, tree, leaf, pool, rules)
 
 
 # The client has no rows, and takes only these steps of growth.
