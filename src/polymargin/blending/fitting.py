@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polymargin.blending.folds import SharedRows, choose_splits
-from polymargin.blending.learners import MemberLearner
+from polymargin.blending.learners import Hints, MemberLearner, TreeLearner
 from polymargin.blending.model import Blend, Member
 from polymargin.blending.roster import choose_learners
 from polymargin.blending.weights import Judge
@@ -138,10 +138,12 @@ class Contest:
     def _fit(self, fold: SharedRows) -> list[tuple[Candidate, Member]]:
         """The booster runs first and always, since it tells the others which features matter."""
         first, *others = self._candidates
-        booster, data = first.learner.fit(fold, np.zeros(0)), fold.data
+        booster, data = first.learner.fit(fold, Hints(np.zeros(0), 0.0)), fold.data
         assert isinstance(booster.model, Forest)
-        gains, others = booster.model.gains, [each for each in others if each.weight]
+        assert isinstance(first.learner, TreeLearner)
+        hints = Hints(booster.model.gains, first.learner.log_loss)
+        others = [each for each in others if each.weight]
         is_small = data.X.size + len(data.y) * data.n_classes <= _MOST_SHARED_CELLS
         threads = fold.task.threads if is_small else 1
-        members = run_tasks(lambda each: each.learner.fit(fold, gains), others, threads)
+        members = run_tasks(lambda each: each.learner.fit(fold, hints), others, threads)
         return [(first, booster), *zip(others, members, strict=True)]

@@ -4,8 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,16 +14,25 @@ from polymargin.blending.projections import Projection
 from polymargin.boosting.constants import CONSTANTS
 from polymargin.boosting.fitting import fit_forest
 from polymargin.features import Matrix
-from polymargin.kernel.fitting import KernelMachine, KernelSettings
+from polymargin.kernel.ascent import suits_ascent
+from polymargin.kernel.fitting import KernelMachine
+from polymargin.kernel.settings import KernelSettings
+from polymargin.kernel.working_set import MOST_ROWS
 
-_KERNEL_ROWS, _KERNEL_SCORES = 12_000, 400_000  # at an effort of 1, as is the rank
+# At an effort of 1. A kernel's work is the square of its rows of some loss, so noise gets fewer.
+_FEWEST_KERNEL_ROWS, _KERNEL_LOSS, _KERNEL_SCORES = 2500, 1000, 400_000
 _RANK, _MOST_RANK = 600, 4096
-_MOST_FACTOR_CELLS = 2**27
 _KERNEL_TOL, _KERNEL_STEPS = 2e-2, 30
-_PILOT_RANK = 200
 
 # Makes a projection from a fold, and from the gains of the features in that fold's booster.
 Projector = Callable[[SharedRows, np.ndarray], Projection]
+
+
+class Hints(NamedTuple):
+    """What the booster found out, for the learners that run after it."""
+
+    gains: np.ndarray  # of each feature, on the same training rows
+    log_loss: float  # on held-out rows
 
 
 @dataclass
@@ -35,17 +43,17 @@ class MemberLearner(ABC):
     prior: float
     projector: Projector | None = None
 
-    def fit(self, fold: SharedRows, gains: np.ndarray) -> Member:
+    def fit(self, fold: SharedRows, hints: Hints) -> Member:
         """Fit the fold's training rows."""
-        projection = self.projector(fold, gains) if self.projector else None
-        return Member(self.name, self._model(fold, projection), projection)
+        projection = self.projector(fold, hints.gains) if self.projector else None
+        return Member(self.name, self._model(fold, projection, hints), projection)
 
     @abstractmethod
-    def _model(self, fold: SharedRows, projection: Projection | None) -> Any: ...
+    def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any: ...
 
 
 class LinearLearner(MemberLearner):
-    def _model(self, fold: SharedRows, projection: Projection | None) -> Any:
+    def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any:
         return fold.linear_model
 
 
@@ -55,12 +63,13 @@ class TreeLearner(MemberLearner):
 
     chosen: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
+    log_loss: float = 0.0  # on the latest fold
     _stops: list[tuple[float, float]] = field(default_factory=list)
 
-    def _model(self, fold: SharedRows, projection: Projection | None) -> Any:
+    def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any:
         data, task, is_last = fold.data, fold.task, not len(fold.held_out)
         rounds, scale = np.exp(np.log(self._stops or [(CONSTANTS.blind_rounds, 1)]).mean(axis=0))
-        forest = fit_forest(
+        forest, _, curve, *_ = fit_forest(
             projection.transform(data.X) if projection else data.X,
             data.y,
             data.weights,
@@ -74,31 +83,29 @@ class TreeLearner(MemberLearner):
             temperature=task.temperature,
             chosen=self.chosen | ({"n_estimators": round(rounds)} if is_last else {}),
             seed=task.seed + self.seed,
-        ).forest
+        )
         if is_last:
             return replace(forest, scale=float(scale))
         stretch = 1 + min(
             CONSTANTS.extra_rounds * len(fold.held_out) / len(data.y), CONSTANTS.most_extra
         )
+        self.log_loss = float(min(curve[:, 1], default=0))
         self._stops.append((forest.n_rounds * stretch, forest.scale))
         return forest
 
 
 @dataclass
 class KernelLearner(MemberLearner):
-    """An RBF machine that is tuned once. Folds of the same features share one kernel factor.
-
-    `sharpness` is gamma as a multiple of the usual one. With None, the pilot fits choose that too.
-    """
+    """An RBF machine that is tuned once. Folds of the same features share one machine."""
 
     effort: float = 1.0
-    sharpness: float | None = None
     _settings: KernelSettings | None = None
     _shared: tuple[Matrix, KernelMachine] | None = None
 
-    def _model(self, fold: SharedRows, projection: Projection | None) -> Any:
+    def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any:
         n_rows = len(fold.data.y)
-        most = int(self.effort * min(_KERNEL_ROWS, _KERNEL_SCORES / fold.data.n_classes))
+        wanted = max(_KERNEL_LOSS / (hints.log_loss + 1e-3), _FEWEST_KERNEL_ROWS)
+        most = int(min(self.effort * min(wanted, _KERNEL_SCORES / fold.data.n_classes), MOST_ROWS))
         if projection or n_rows > most:
             rows = fold.sample(most)
             return self._machine(fold, rows, projection).rough_model(np.arange(len(rows)))
@@ -110,31 +117,24 @@ class KernelLearner(MemberLearner):
         self, fold: SharedRows, rows: np.ndarray, projection: Projection | None
     ) -> KernelMachine:
         data, task = fold.data.take(rows), fold.task
-        build = partial(
-            KernelMachine,
+        rank = math.ceil(min(_RANK * self.effort, _MOST_RANK))
+        settings = self._settings or KernelSettings(
+            max_rank=None if suits_ascent(task.loss) else rank,  # dual ascent needs no factor
+            standardize=False if projection else "robust",
+            tol=_KERNEL_TOL,
+            max_iter=_KERNEL_STEPS,
+            seed=task.seed,
+        )
+        machine = KernelMachine(
             projection.transform(data.X) if projection else data.X,
             data.y,
             data.weights,
             n_classes=data.n_classes,
             n_levels=(projection or fold.layout).n_levels,
             loss=task.loss,
+            settings=settings,
             splitter=data.splitter,
             threads=task.threads,
         )
-        if not self._settings:
-            rough = KernelSettings(
-                gamma="scale" if self.sharpness else None,
-                max_rank=math.ceil(_PILOT_RANK * self.effort),
-                standardize=False if projection else "robust",
-                tol=_KERNEL_TOL,
-                max_iter=_KERNEL_STEPS,
-                seed=task.seed,
-            )
-            pilot, factor = build(settings=rough), 1.0
-            if self.sharpness:  # more rows can resolve finer detail
-                factor = self.sharpness * max(len(rows) / 1000, 1) ** 0.25
-            rank = math.ceil(min(_RANK * self.effort, _MOST_RANK, _MOST_FACTOR_CELLS / len(rows)))
-            self._settings = replace(
-                rough, C=pilot.C, gamma=factor * pilot.kernel.gamma, max_rank=rank
-            )
-        return build(settings=self._settings)
+        self._settings = machine.settings
+        return machine

@@ -47,8 +47,8 @@ def choose_learners(fold: SharedRows, effort: float) -> list[MemberLearner]:
     has_scores = is_narrow and width <= n_rows and n_classes <= _MOST_SCORE_FEATURES
     offers: list[tuple[bool, MemberLearner]] = [
         (True, TreeLearner("boosted trees", 3, None, usual)),
-        (is_narrow, KernelLearner("kernel on a learned metric", 1, _whitened, effort, 1.0)),
-        (is_narrow, KernelLearner("kernel", 1, None, effort, 2.0)),
+        (is_narrow, KernelLearner("kernel on a learned metric", 1, _whitened, effort)),
+        (is_narrow, KernelLearner("kernel", 1, None, effort)),
         (has_scores, TreeLearner("trees on linear scores", 1, _linear_scores, usual, 1)),
         (True, TreeLearner("shallow trees", 1, None, shallow, 2)),
         (True, LinearLearner("linear", 0)),
@@ -59,7 +59,7 @@ def choose_learners(fold: SharedRows, effort: float) -> list[MemberLearner]:
         ),
         (
             is_thorough and is_narrow,
-            KernelLearner("kernel on weighted columns", 1, _weighted, effort, None),
+            KernelLearner("kernel on weighted columns", 1, _weighted, effort),
         ),
     ]
     return [learner for is_suited, learner in offers if is_suited]
