@@ -49,7 +49,7 @@ class Constants:
 
     # A class with less than this share of an average class's weight counts in split search as if it
     # had that much. Else its few rows would be scattered over the leaves before any split saw them.
-    rare_class: float = 0.1
+    rare_class: float = 0.25
 
     # Steps. No leaf moves a score by more than so many units of the loss's scale.
     longest_step: float = 4.0
