@@ -128,4 +128,5 @@ def _plan(
     bins = bins or Bins.of_summary(summary, n_levels, settings.max_bins)
     weights = totals.training + 1
     emphases = np.sqrt(np.maximum(constants.rare_class * weights.mean() / weights, 1))
+    emphases[totals.training == 0] = 1  # there is nothing to find
     return Plan(shape, settings, bins, usable, emphases)
