@@ -3,7 +3,7 @@
 Solvers are compared at equal optimality. Each, ours included, runs at the loosest tolerance on a
 ladder that brings the objective within 0.1% of the optimum. Times are medians of three whole calls
 on two threads; a call of over `SLOW` seconds is timed once. Name jobs after the folder to run only
-those. The path job needs R with glmnet.
+those; `--quick` runs the small tables alone. The path job needs R with glmnet.
 """
 
 import argparse
@@ -31,13 +31,14 @@ from polymargin import KernelMarginClassifier, LinearMarginClassifier
 from polymargin.losses import get_loss
 
 THREADS = 2
+SMALL = ["waveform", "vowel", "steel_plates", "dna", "satimage"]  # of 300 to 4,435 rows
 OPTIMALITY = 1e-3
 LADDER = [step * 10.0**-power for power in range(9) for step in (1, 0.5, 0.2)]
 L1_RATIO, PATH_LENGTH, PATH_SPAN = 0.5, 50, 100  # the span is glmnet's default for wide data
 
-Row = tuple[str, str, str, str, str]  # job, ours, the other's, ratio, target
+Row = tuple[str, str, str, str]  # job, ours, the other's, ratio
 Fit = Callable[[float], Any]  # from a tolerance to a fitted result
-Ours = partial(LinearMarginClassifier, n_jobs=THREADS)
+Ours = partial(LinearMarginClassifier, C=1, n_jobs=THREADS)
 
 
 def time_to_optimum(fit: Fit, excess: Callable[[Any], float], give_up: float = np.inf) -> float:
@@ -70,12 +71,12 @@ def objective(X: Any, y: Any, loss: str, coef: Any, intercept: Any, C: float, l1
     return C * losses + l1 * np.abs(coef).sum() + (1 - l1) / 2 * np.square(coef).sum()
 
 
-def versus(job: str, ours: float, other: str, theirs: float, target: str) -> Row:
-    return job, f"{ours:.3g} s", f"{other} {theirs:.3g} s", f"{theirs / ours:.1f}x faster", target
+def versus(job: str, ours: float, other: str, theirs: float) -> Row:
+    return job, f"{ours:.3g} s", f"{other} {theirs:.3g} s", f"{theirs / ours:.1f}x faster"
 
 
-def within(job: str, ours: float, other: str, theirs: float, target: str) -> Row:
-    return job, f"{ours:.3g} s", f"our {other} {theirs:.3g} s", f"{ours / theirs:.2f}x", target
+def within(job: str, ours: float, other: str, theirs: float) -> Row:
+    return job, f"{ours:.3g} s", f"our {other} {theirs:.3g} s", f"{ours / theirs:.2f}x"
 
 
 @cache
@@ -83,7 +84,7 @@ def training_rows(name: str, folder: Path) -> tuple[Any, np.ndarray]:
     X, y, _, _ = datasets.load(name, folder)
     if sp.issparse(X):  # LIBLINEAR and saga take 32-bit indices only
         X = sp.csr_array((X.data, X.indices.astype("i4"), X.indptr.astype("i4")), X.shape)
-    return StandardScaler().fit_transform(X) if name == "letter" else X, y
+    return StandardScaler().fit_transform(X) if name in ("letter", *SMALL) else X, y
 
 
 def ridge_race(X: Any, y: Any, loss: str, fit_intercept: bool) -> tuple[float, Callable]:
@@ -103,14 +104,15 @@ def hinge(name: str, folder: Path) -> Iterator[Row]:
     peer = partial(LinearSVC, multi_class="crammer_singer", fit_intercept=False, random_state=0)
     ours, excess = ridge_race(X, y, "crammer_singer", fit_intercept=False)
     theirs = time_to_optimum(lambda tol: peer(tol=tol).fit(X, y), excess)
-    yield versus(f"Crammer-Singer, {name}", ours, "LinearSVC", theirs, "2x faster")
+    yield versus(f"Crammer-Singer, {name}", ours, "LinearSVC", theirs)
     default = timed(lambda: Ours("crammer_singer", fit_intercept=False).fit(X, y))[0]
-    theirs, ended = within_limit(lambda: peer().fit(X, y).n_iter_, 40)  # it ignores max_iter
+    limit = 10 if name in SMALL else 40
+    theirs, ended = within_limit(lambda: peer().fit(X, y).n_iter_, limit)  # it ignores max_iter
     label = "LinearSVC" if ended else "LinearSVC, stopped at"
-    yield versus(f"Crammer-Singer at defaults, {name}", default, label, theirs, "10x faster")
+    yield versus(f"Crammer-Singer at defaults, {name}", default, label, theirs)
     for loss in ("weston_watkins", "lee_lin_wahba"):
         seconds = ridge_race(X, y, loss, fit_intercept=False)[0]
-        yield within(f"{loss}, {name}", seconds, "Crammer-Singer", ours, "at most 2x")
+        yield within(f"{loss}, {name}", seconds, "Crammer-Singer", ours)
 
 
 def smooth(name: str, folder: Path) -> Iterator[Row]:
@@ -122,10 +124,10 @@ def smooth(name: str, folder: Path) -> Iterator[Row]:
         fastest = min(peers.values(), default=np.inf)
         peers[solver] = time_to_optimum(lambda tol, p=peer: p(tol=tol).fit(X, y), excess, fastest)
     solver = min(peers, key=peers.__getitem__)
-    yield versus(f"logit, {name}", ours, solver, peers[solver], "2x faster")
+    yield versus(f"logit, {name}", ours, solver, peers[solver])
     for loss in ("coherence", "pairwise_coherence", "constrained_coherence"):
         seconds = ridge_race(X, y, loss, fit_intercept=True)[0]
-        yield within(f"{loss}, {name}", seconds, "logit", ours, "at most 1.5x")
+        yield within(f"{loss}, {name}", seconds, "logit", ours)
 
 
 _GLMNET = """
@@ -183,7 +185,7 @@ def path(name: str, folder: Path) -> Iterator[Row]:
         lambda result: (reached(result) / optima).max() - 1,
     )
     job = f"elastic-net path, {name}"
-    yield versus(job, ours, "glmnet", glmnet_time(X, y, Cs, optima), "2x faster")
+    yield versus(job, ours, "glmnet", glmnet_time(X, y, Cs, optima))
 
     def saga(tol: float) -> tuple[float, bool]:
         peer = LogisticRegression(
@@ -198,12 +200,12 @@ def path(name: str, folder: Path) -> Iterator[Row]:
                 return seconds, False
         return seconds, True
 
-    for tol in LADDER:  # it can take hours, so it is stopped well past the target
+    for tol in LADDER:  # it can take hours, so it is stopped once it is far behind
         limit, result = within_limit(partial(saga, tol), max(11 * ours, 5))
         if result is None or result[1]:
             break
     label, seconds = ("saga", result[0]) if result else ("saga, stopped at", limit)
-    yield versus(job, ours, label, seconds, "10x faster")
+    yield versus(job, ours, label, seconds)
 
 
 def kernel(name: str, folder: Path) -> Iterator[Row]:
@@ -213,25 +215,25 @@ def kernel(name: str, folder: Path) -> Iterator[Row]:
     ours = KernelMarginClassifier(n_jobs=THREADS).fit(X, y)
     peer = CalibratedClassifierCV(SVC(C=10), ensemble=False)
     fits = [timed(partial(model.fit, X, y))[0] for model in (ours, peer)]
-    yield versus(f"RBF fit, {name}", fits[0], "calibrated SVC", fits[1], "2x faster")
+    yield versus(f"RBF fit, {name}", fits[0], "calibrated SVC", fits[1])
     calls = [partial(model.predict_proba, X_test) for model in (ours, peer)]
     seconds = [timed(call)[0] for call in calls]
-    yield versus(f"RBF prediction, {name}", seconds[0], "calibrated SVC", seconds[1], "5x faster")
+    yield versus(f"RBF prediction, {name}", seconds[0], "calibrated SVC", seconds[1])
     shares = [call() for call in calls]
     errors = [np.mean(share.argmax(axis=1) != y_test) for share in shares]
     losses = [log_loss(y_test, share) for share in shares]
     for what, (own, other), style in (("error", errors, ".2%"), ("log-loss", losses, ".4f")):
         figures = f"{own:{style}}", f"calibrated SVC {other:{style}}", f"{own / other:.2f}x"
-        yield f"RBF {what}, {name}", *figures, "at most 1x"
+        yield f"RBF {what}, {name}", *figures
 
 
 JOBS = {
     f"{job.__name__}-{name}": partial(job, name)
     for job, names in {
-        hinge: ["letter", "news20"],
-        smooth: ["letter", "news20"],
+        hinge: [*SMALL, "letter", "news20"],
+        smooth: [*SMALL, "letter", "news20"],
         path: ["srbct", "usps", "news20"],
-        kernel: ["letter"],
+        kernel: [*SMALL, "letter"],
     }.items()
     for name in names
 }
@@ -241,10 +243,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("jobs", nargs="*", metavar="job", help=f"any of {', '.join(JOBS)}")
+    parser.add_argument("--quick", action="store_true", help="run only the small tables")
     arguments = parser.parse_args()
-    print("| job | polymargin | compared with | ratio | target |\n|---|---|---|---|---|")
+    usual = [job for job in JOBS if not arguments.quick or job.partition("-")[2] in SMALL]
+    print("| job | polymargin | compared with | ratio |\n|---|---|---|---|")
     with threadpool_limits(THREADS), warnings.catch_warnings(action="ignore"):
-        for job in arguments.jobs or JOBS:
+        for job in arguments.jobs or usual:
             for row in JOBS[job](arguments.folder):
                 print(f"| {' | '.join(row)} |", flush=True)
 
