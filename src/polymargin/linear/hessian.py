@@ -24,6 +24,7 @@ class Hessian(ABC):
     """A symmetric operator on arrays shaped like W, with `damping` added to its diagonal."""
 
     diagonal: np.ndarray
+    cost = 0.0  # of writing it out and factoring it, in products through the rows
     n_products = 0  # how many went through the rows, or would have
 
     @abstractmethod
@@ -56,6 +57,7 @@ def hessian_of(
     product_cost = 4 * n_values * (n_classes + 8) + _CALL_COST
     if size <= _MAX_FULL_SIZE and full_cost <= expected_products * product_cost:
         hessian: Hessian = FullHessian(rows, shape, coupled, damping)
+        hessian.cost = full_cost / product_cost
         hessian.n_products = int(0.8 * expected_products)  # so that products get another try
         return hessian
     # The blocks cost the cube of their size, and may cost about as much as the products.
@@ -108,8 +110,10 @@ class ImplicitHessian(Hessian):
 
     def __init__(self, rows: ChunkedRows, damping: np.ndarray, n_heavy: int) -> None:
         self.rows, self.damping, self.n_heavy = rows, damping, n_heavy
-        self.diagonal = rows.total(Chunk.hessian_diagonal)
-        self.diagonal += damping
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:  # type: ignore[override]
+        return self.rows.total(Chunk.hessian_diagonal) + self.damping
 
     def times(self, V: np.ndarray) -> np.ndarray:
         self.n_products += 1

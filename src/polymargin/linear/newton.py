@@ -10,7 +10,7 @@ import numpy as np
 from polymargin.linear import coordinates
 from polymargin.linear.chunk import Chunk
 from polymargin.linear.duality import dual_bound
-from polymargin.linear.hessian import FullHessian, Hessian, hessian_of
+from polymargin.linear.hessian import FullHessian, Hessian, ImplicitHessian, Operator, hessian_of
 from polymargin.linear.line_search import ROUNDING, step_length
 from polymargin.linear.penalty import Penalty, centred
 from polymargin.linear.quadratic import PenalisedModel, conjugate_gradients
@@ -22,7 +22,7 @@ _LEAST_DAMPING, _TRUSTED_DAMPING, _FIRST_DAMPING = 1e-12, 1e-9, 1e-5
 _MAX_BLIND_STEPS = 3  # steps whose gain is lost in rounding
 _ROUGH, _FINE, _CAREFUL = 0.5, 0.1, 0.01  # the share of its gain that a step may forgo
 _STALLED = 1e-4  # a gain, as a share of the objective
-_USUAL_PRODUCTS = 15
+_FEWEST_PRODUCTS, _USUAL_PRODUCTS = 4, 15
 _FEW = 300
 
 
@@ -46,6 +46,7 @@ class Newton:
     damping: float = _LEAST_DAMPING
     expected_products: int = _USUAL_PRODUCTS
     accuracy: float = _FINE
+    _factor: tuple[Operator | None, float] = None, 0.0
     _is_polishing: bool = False
     _gradient: np.ndarray | None = None
 
@@ -123,10 +124,7 @@ class Newton:
         gradient = self.gradient()
         damping = self.damping * max(objective, 1e-150) * rows.typical_squares
         if not penalty.l1_ratio:
-            hessian = self._hessian(None, W.shape, damping)
-            step, gain = conjugate_gradients(hessian, penalty.face(W), gradient, self.accuracy)
-            self.expected_products = max(hessian.n_products, _USUAL_PRODUCTS)
-            return W + step, gain
+            return self._ridge_minimum(W, gradient, damping)
 
         start = W
         if penalty.is_separable and isinstance(rows, LocalRows) and W.size > self.sweeps_from:
@@ -154,6 +152,25 @@ class Newton:
         V[features], gain = model.minimise(start[features], self.accuracy)
         self.expected_products = max(hessian.n_products, _USUAL_PRODUCTS)
         return V, gain
+
+    def _ridge_minimum(
+        self, W: np.ndarray, gradient: np.ndarray, damping: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """Take Newton's step. A costly factor preconditions later steps while that pays."""
+        face, (factor, cost) = self.penalty.face(W), self._factor
+        if factor is not None:
+            self.rows.total(Chunk.focus, None, 3 * min(self.accuracy, _FINE))
+            hessian: Hessian = ImplicitHessian(self.rows, damping, 0)
+        else:
+            hessian = self._hessian(None, W.shape, damping)
+            factor, cost = hessian.preconditioner(face), hessian.cost
+        step, gain = conjugate_gradients(hessian, face, gradient, self.accuracy, factor)
+        if hessian.cost or not cost:
+            self.expected_products = max(hessian.n_products, _USUAL_PRODUCTS)
+        n_products = _FEWEST_PRODUCTS if hessian.cost else max(hessian.n_products, _FEWEST_PRODUCTS)
+        pays = self.tol > 0 and 1.5 * n_products < cost and not self._is_polishing
+        self._factor = (factor, cost) if pays else (None, 0.0)
+        return W + step, gain
 
     def _hessian(
         self, features: np.ndarray | None, shape: tuple[int, int], damping: np.ndarray

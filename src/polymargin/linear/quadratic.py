@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from polymargin.linear.hessian import Hessian
+from polymargin.linear.hessian import Hessian, Operator
 from polymargin.linear.line_search import ROUNDING
 from polymargin.linear.penalty import Face, Penalty, row_sums
 
@@ -18,10 +18,14 @@ _EXACT = 1e-4  # the accuracy of an active-set step
 
 
 def conjugate_gradients(
-    hessian: Hessian, face: Face, gradient: np.ndarray, accuracy: float
+    hessian: Hessian,
+    face: Face,
+    gradient: np.ndarray,
+    accuracy: float,
+    precondition: Operator | None = None,
 ) -> tuple[np.ndarray, float]:
     """Return Newton's step on `face` and its gain, short by about a share `accuracy` of that."""
-    precondition = hessian.preconditioner(face)
+    precondition = precondition or hessian.preconditioner(face)
     residual = face.project(-(gradient + face.gradient))
     step, direction = np.zeros_like(residual), precondition(residual)
     energy = first_energy = np.vdot(residual, direction)
