@@ -18,7 +18,7 @@ class SolvedClasses:
         self.is_solved = (class_weights > 0) | keeps_all
         self._is_absent = ~self.is_solved
         # With rows of one class there is nothing to solve, but a loss still needs two scores.
-        self.is_trivial = np.count_nonzero(class_weights) < 2
+        self.is_trivial = bool(np.count_nonzero(class_weights) < 2)
         if self.is_trivial:
             self._is_absent, self.is_solved = class_weights == 0, np.ones_like(self.is_solved)
         self.count, self.codes = int(self.is_solved.sum()), self.is_solved.cumsum() - 1

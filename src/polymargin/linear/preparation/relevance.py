@@ -53,9 +53,9 @@ class Relevance:
         """Return the signal that even the weaker features show as a group; little for levels."""
         sums, freedom = self._by_feature(statistics)
         ratios = np.sort(sums / chdtri(freedom, 0.75))
-        shared = np.clip(ratios[(len(ratios) - 1) // 4] - 2, 0, CLEAR_SIGNAL)
+        shared = float(np.clip(ratios[(len(ratios) - 1) // 4] - 2, 0, CLEAR_SIGNAL))
         n_levels = np.bincount(self._feature_of)[self._feature_of]
-        return shared / np.maximum(n_levels - 1, 1) ** 2
+        return shared / np.square(np.maximum(n_levels - 1, 1))
 
     def feature_means(self, values: np.ndarray) -> np.ndarray:
         """Replace each judged regressor's value by the mean over its feature."""
