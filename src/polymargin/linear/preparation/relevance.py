@@ -27,7 +27,7 @@ class Relevance:
         self._feature_of = np.unique(features, return_inverse=True)[1]
         # With these shares, the indicators' statistics add up to Pearson's.
         self._shares = 1 - np.where(design.is_indicator, regressors.means, 0)[judged]
-        self._n_contrasts = max(np.count_nonzero(regressors.class_weights) - 1, 1)
+        self._n_contrasts = max(int(np.count_nonzero(regressors.class_weights)) - 1, 1)
 
     def of_means(self, power: int = 1) -> np.ndarray:
         """Return the analysis-of-variance statistic of each regressor, or of its square."""
