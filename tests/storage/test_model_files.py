@@ -22,9 +22,13 @@ FIXTURES = sorted(Path(__file__).with_name("fixtures").glob("*.pm"))
 FUZZ_TRIALS = int(os.environ.get("POLYMARGIN_FUZZ_TRIALS", 150))
 
 
-@pytest.fixture(scope="module")
-def table():
-    return pd.read_csv(FIXTURES[0].with_name("table.csv"), parse_dates=["day"])
+def rows_for(path):
+    """The rows whose predictions are saved beside a fixture."""
+    if path.name.startswith("v1"):
+        table = pd.read_csv(path.with_name("table.csv"), parse_dates=["day"])
+    else:
+        table = pd.read_json(path.with_name("raw.jsonl"), lines=True)
+    return table[pm.load(path).feature_names_in_]
 
 
 def test_every_estimator_has_a_fixture():
@@ -32,9 +36,9 @@ def test_every_estimator_has_a_fixture():
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
-def test_saved_models_open_whole_and_predict_the_same(path, table, tmp_path):
+def test_saved_models_open_whole_and_predict_the_same(path, tmp_path):
     model, expected = pm.load(path), pd.read_csv(path.with_suffix(".csv"))
-    X = table.drop(columns="label")
+    X = rows_for(path)
     assert_array_equal(model.predict(X), expected.pop("prediction"))
     output = getattr(model, "predict_proba", model.margin_vectors)
     assert_allclose(output(X), expected, atol=1e-5)
@@ -68,7 +72,8 @@ def test_a_command_line_model_of_format_1_reads_rows_as_it_did(tmp_path):
         assert (model.schema_.file.target, model.training_["rows"]) == ("label", 60)
 
 
-def test_parameters_and_notes_survive(table, tmp_path):
+def test_parameters_and_notes_survive(tmp_path):
+    table = pd.read_csv(FIXTURES[0].with_name("table.csv"))
     options = {"class_weight": {1: 2.0}, "cost_matrix": 1 - np.eye(2), "max_features": 1.0}
     model = pm.MarginBoostClassifier(**options, random_state=np.random.RandomState(0))
     model.fit(table[["size"]], table["label"].eq("oak").astype(int))
@@ -155,12 +160,10 @@ def mutate(document, arrays, rng):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
-def test_altered_files_with_a_right_checksum_are_refused_or_safe(
-    path, table, tmp_path, monkeypatch
-):
+def test_altered_files_with_a_right_checksum_are_refused_or_safe(path, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     rng, (document, arrays), n_refused = np.random.default_rng(0), container.read(path), 0
-    X, schema = table.drop(columns="label"), pm.load(path).schema_
+    X, schema = rows_for(path), pm.load(path).schema_
     for _ in range(FUZZ_TRIALS):
         altered = copy.deepcopy(document), list(arrays)
         mutate(*altered, rng)

@@ -76,7 +76,7 @@ class Date(Encoder):
     offsets: tuple[float, ...] = ()  # of local time from UTC
 
     def __post_init__(self) -> None:
-        first, last = self.years or (0, 0)
+        first, last = (0, 0) if self.years is None else self.years
         if not (self.order in (None, *DATES.styles) and set(self.parts) <= PARTS.keys()):
             raise ValueError("unknown date order or calendar part")
         if not -1e6 < first <= last < 1e6:
