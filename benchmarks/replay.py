@@ -116,6 +116,7 @@ def jobs(name: str, X: Any, y: np.ndarray) -> dict[str, Callable[[int], Any]]:
     if name == "letter":
         listed["cross-validation"] = fit(polymargin.LinearMarginClassifierCV())
         listed |= {"kernel machine": fit(kernel), "kernel prediction": predict(kernel)}
+        listed["blend"] = fit(polymargin.AutoMarginClassifier())
     return listed
 
 

@@ -1,13 +1,10 @@
 """Memory, growth, start-up and the cost of each loss: python -m benchmarks.resources DATA."""
 
 import argparse
-import cProfile
 import os
-import pstats
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 import warnings
 from collections import defaultdict
 from functools import partial
@@ -90,21 +87,6 @@ def growth(folder: Path) -> None:
     print(f"two threads on 300,000 rows: {per_round(300_000, 30, 10, 1) / large:.2f}x faster")
 
 
-def tenfold(folder: Path) -> None:
-    """Seconds and peak MiB of arrays in a default fit, at ten times each usual size."""
-    learners = polymargin.LinearMarginClassifier, polymargin.KernelMarginClassifier
-    models = _booster(), *(learner(n_jobs=2) for learner in learners)
-    for shape in (3000, 30, 10), (30_000, 30, 10), (3000, 300, 10), (3000, 30, 100):
-        X, y = make_classification(*shape[:2], n_informative=15, n_classes=shape[2], random_state=0)
-        for model in models:
-            tracemalloc.start()
-            model.fit(X, y)
-            peak = tracemalloc.get_traced_memory()[1] / 2**20
-            tracemalloc.stop()
-            seconds = timed(partial(model.fit, X, y), 1)[0]
-            print(f"{shape}, {type(model).__name__}: {seconds:.2f} s, {peak:.0f} MiB")
-
-
 def interfaces(folder: Path) -> None:
     """Each loss and each kind of input on letter, and saving and loading."""
     X, y, X_test, _ = datasets.load("letter", folder)
@@ -143,30 +125,6 @@ def ablation(folder: Path) -> None:
         print(f"{case}: {100 * error:.2f}%, {log_loss:.4f}")
 
 
-def phases(folder: Path) -> None:
-    """Each phase's share of a one-thread fit."""
-    methods = {
-        "input": ["_training_set"],
-        "binning": ["summarise", "of_summary", "encode"],
-        "scores and gradients": ["update", "restart"],
-        "growth": ["grow"],
-        "routing and leaf sums": ["leaf_sums"],
-        "held-out link": ["held_out_losses"],
-    }
-    for name in ("vowel", "letter", "usps", "100-classes", "tall"):
-        X, y, *_ = datasets.load(name, folder)
-        _booster(n_estimators=1).fit(X[:500], y[:500])
-        with cProfile.Profile() as profile:
-            _booster(n_jobs=1).fit(X, y)
-        stats = pstats.Stats(profile)
-        # Where methods share a name, the outermost has the longest time, and so comes last.
-        by_time = sorted(stats.stats.items(), key=lambda item: item[1][3])
-        own = {key[2]: row[3] for key, row in by_time if "polymargin" in key[0]}
-        own["grow"] -= own["leaf_sums"]
-        shares = {k: sum(own.get(f, 0) for f in v) / stats.total_tt for k, v in methods.items()}
-        print(name, ", ".join(f"{phase} {share:.0%}" for phase, share in shares.items()))
-
-
 def gentle(folder: Path) -> None:
     """GentleBoost.C beside LightGBM with the same number and size of trees."""
     ours = polymargin.GentleBoostClassifier(calibrate=False, n_jobs=2)
@@ -185,8 +143,7 @@ def gentle(folder: Path) -> None:
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part
-        for part in (start_up, memory, growth, tenfold, interfaces, ablation, phases, gentle)
+        part.__name__: part for part in (start_up, memory, growth, interfaces, ablation, gentle)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
