@@ -36,6 +36,17 @@ def test_new_subjects_are_measured_without_being_asked(run, column):
     assert f"--group '{column}'" in run("info a.polymargin").out
 
 
+def test_of_two_identifiers_the_one_that_tells_the_label_is_the_subject(run):
+    rng = np.random.default_rng(0)
+    source, shop = rng.integers(60, size=900), rng.integers(120, size=900)
+    y = np.where(rng.random(900) < 0.25, rng.integers(3, size=900), source % 3)
+    names = {"source": [f"P{i:03}" for i in source], "shop": [f"s{i}" for i in shop]}
+    pl.DataFrame(names | {"y": y}).write_csv("a.csv")
+    facts = json.loads(run("train a.csv -t y --json").out)
+    assert facts["new_subjects"]["column"] == "source"
+    assert facts["error"] < 0.3 < 0.5 < facts["new_subjects"]["error"]
+
+
 def test_a_group_column_steers_the_split_and_is_no_feature(run):
     subjects("tag").write_csv("a.csv")
     facts = json.loads(run("train a.csv -t y --group tag --json").out)

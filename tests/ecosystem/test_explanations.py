@@ -6,6 +6,7 @@ from itertools import combinations
 from math import comb
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import shap
@@ -174,3 +175,10 @@ def test_refusals():
     wide = LinearMarginClassifier().fit(sp.eye_array(4, 10**5, format="csr"), [0, 1, 0, 1])
     with pytest.raises(ValueError, match="fewer rows"):
         explain(wide, sp.csr_array((10**4, 10**5)))
+
+
+def test_a_date_is_shown_as_the_clocks_of_training_showed_it():
+    when = pd.date_range("2024-09-01", periods=200, freq="D", tz="Europe/Berlin")
+    X = pd.DataFrame({"when": when})
+    model = polymargin.MarginBoostClassifier(n_estimators=3).fit(X, when.weekday == 4)
+    assert explain(model, X).display_data[:, 0].tolist() == when.tz_localize(None).tolist()

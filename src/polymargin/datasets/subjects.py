@@ -14,7 +14,7 @@ _SUBJECT_NAME = re.compile(
 )
 _SERIAL_NAME = re.compile(r"\D{1,20}\d+|[\da-fA-F-]{16,}")  # as in "P017", or a hash
 _FEWEST_SUBJECTS, _FEWEST_UNNAMED = 3, 10
-_PURE = 0.97  # the share of rows that have their subject's commonest label
+_PURE = 0.97  # the agreement at which a column fixes the label
 
 
 class Subjects(NamedTuple):
@@ -40,13 +40,13 @@ def find_subjects(data: Dataset, y: np.ndarray) -> Subjects | None:
         n_subjects = len(np.unique(groups[~is_gap]))
         if not _FEWEST_SUBJECTS <= n_subjects <= 0.75 * len(y):
             continue
-        is_named = bool(IDENTIFIER_NAME.search(name) or _SUBJECT_NAME.fullmatch(name))
+        has_name = bool(IDENTIFIER_NAME.search(name) or _SUBJECT_NAME.fullmatch(name))
         is_many = n_subjects >= max(_FEWEST_UNNAMED, 2 * (y.max() + 1))
-        is_named |= is_many and bool(levels) and all(map(_SERIAL_NAME.fullmatch, levels))
-        is_pure = is_many and _fixes_label(groups, y)
-        if is_named or is_pure:
+        has_serials = is_many and bool(levels) and all(map(_SERIAL_NAME.fullmatch, levels))
+        is_named, agreement = has_name or has_serials, _agreement(groups, y) if is_many else 0
+        if is_named or agreement >= _PURE:
             groups[is_gap] = groups.max() + 1 + np.arange(is_gap.sum())
-            rank = is_pure and is_named, is_named, bool(levels), n_subjects
+            rank = is_named, round(agreement, 1), has_name, bool(levels), n_subjects
             found.append((rank, Subjects(name, groups, is_named)))
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
@@ -70,9 +70,9 @@ def _first_feature(data: Dataset, column: int) -> np.ndarray:
     return (values if isinstance(values, np.ndarray) else values.toarray())[:, 0]
 
 
-def _fixes_label(groups: np.ndarray, y: np.ndarray) -> bool:
-    """Tell whether a row nearly always has the label of the first of its group, beyond chance."""
+def _agreement(groups: np.ndarray, y: np.ndarray) -> float:
+    """Return how far beyond chance a row has the label of its group's first row: Cohen's kappa."""
     firsts = np.unique(groups, return_index=True)[1]
     n_differing = np.count_nonzero(y != y[firsts][groups])
-    by_chance = 1 - ((np.bincount(y) / len(y)) ** 2).sum()
-    return bool(n_differing <= (1 - _PURE) * by_chance * (len(y) - len(firsts)))
+    by_chance = (1 - ((np.bincount(y) / len(y)) ** 2).sum()) * (len(y) - len(firsts))
+    return max(float(1 - n_differing / by_chance), 0.0) if by_chance else 0.0

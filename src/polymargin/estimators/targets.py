@@ -99,8 +99,8 @@ def as_units(
         if given is None:
             return None
         if np.shape(given) != (n_rows,):
-            shape = np.shape(given)
-            raise ValueError(f"{name} must hold a value for each of {n_rows} rows; got {shape}.")
+            found = f"a name; pass X[{given!r}]" if isinstance(given, str) else np.shape(given)
+            raise ValueError(f"{name} must hold a value for each of {n_rows} rows; got {found}.")
         cells = cells_of(given, name, Origin())
         numbers = number(cells if len(kept) == n_rows else cells.take(kept))
         if not numbers.any():

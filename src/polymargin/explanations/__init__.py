@@ -10,6 +10,7 @@ from polymargin.explanations.models import Explainable, model_contributions, ngr
 from polymargin.extras import needs_extra
 from polymargin.features import Schema
 from polymargin.features.categories import Category
+from polymargin.features.dates import Date
 from polymargin.features.design import dense
 from polymargin.features.frames import Frame
 from polymargin.features.text import Text
@@ -119,10 +120,10 @@ def _texts(table: Any, position: int) -> list[str | None]:
 def _shown(numbers: np.ndarray, table: Any, schema: Schema) -> np.ndarray:
     shown = numbers.astype(object) if schema.encoders else numbers
     for position, encoder in schema.encoders.items():
-        if encoder.kind == "date":
+        if isinstance(encoder, Date):
             shown[:, position] = [
                 _MISSING if np.isnan(seconds) else _EPOCH + dt.timedelta(seconds=seconds)
-                for seconds in numbers[:, position]
+                for seconds in encoder.local(numbers[:, position])
             ]
         elif encoder.kind == "embedding":
             shown[:, position] = np.where(np.isnan(numbers[:, position]), _MISSING, "(embedding)")

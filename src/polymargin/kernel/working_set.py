@@ -36,7 +36,7 @@ class KernelSum(NamedTuple):
 
 def kernel_matrix(kernel: Kernel, X: np.ndarray, threads: int) -> np.ndarray:
     """Return the RBF kernel's matrix, in single precision."""
-    K = np.empty(2 * X.shape[:1], np.float32)
+    K = np.empty((X.shape[0], X.shape[0]), np.float32)
     strip = kernel.against(X)
     run_tasks(lambda rows: strip(X[rows], K[rows]), _strips(*K.shape), threads)
     np.fill_diagonal(K, 1)

@@ -44,7 +44,7 @@ class Stack:
     @property
     def gains(self) -> np.ndarray:
         """The fall in loss that each feature brought, in the stage and in the trees."""
-        gains = np.bincount(self.stage.sources, self.forest.gains, self.n_features)
+        gains: np.ndarray = np.bincount(self.stage.sources, self.forest.gains, self.n_features)
         if self.stage.machines:
             # A split's gain is twice the fall that it promises, and a round's trees promise alike.
             gains = gains * min(0.5, self.stage.loss_left / (gains.sum() or 1))

@@ -25,9 +25,9 @@ def error_interval(
         (np.bincount(units, shares * (is_wrong - error)) ** 2).sum() * n_units / (n_units - 1)
     )
     # Without any variation, nothing shows that a unit's rows are independent.
-    n_rows = 1 / (of_units @ of_units)
+    n_rows = 1 / float(of_units @ of_units)
     if variance > 1e-30:
-        n_rows = min(error * (1 - error) / variance, 1 / (shares @ shares))
+        n_rows = min(float(error * (1 - error) / variance), 1 / float(shares @ shares))
     pull = float(stdtrit(n_units - 1, (1 + _LEVEL) / 2)) ** 2 / n_rows
     reach = math.sqrt(max(pull * error * (1 - error), 0) + pull**2 / 4)
     low, high = ((error + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
