@@ -262,7 +262,7 @@ def test_mistakes_get_clear_errors(data):
         model.fit(X, X[:, 0])
     with pytest.raises(ValueError, match="infinity"):
         model.fit(X + np.inf, y)
-    with pytest.raises(ValueError, match="two or more classes"):
+    with pytest.raises(ValueError, match="only one class"):
         model.fit(X, y * 0)
     with pytest.raises(ValueError, match="overflow"), np.errstate(over="ignore"):
         DaskLinearMarginClassifier(class_weight={0: 1e300}).fit(X, y, y + 1e300)

@@ -180,5 +180,5 @@ def test_refusals():
 def test_a_date_is_shown_as_the_clocks_of_training_showed_it():
     when = pd.date_range("2024-09-01", periods=200, freq="D", tz="Europe/Berlin")
     X = pd.DataFrame({"when": when})
-    model = polymargin.MarginBoostClassifier(n_estimators=3).fit(X, when.weekday == 4)
+    model = polymargin.MarginBoostClassifier(n_estimators=3).fit(X, when.day_of_week == 4)
     assert explain(model, X).display_data[:, 0].tolist() == when.tz_localize(None).tolist()

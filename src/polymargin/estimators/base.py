@@ -266,6 +266,7 @@ class MarginClassifier(DecisionsMixin, ClassifierMixin, BaseEstimator):
             and (self.profile_ is None or len(self.profile_.ranges) == self.schema_.n_columns)
             and self.classes_.shape == (self.model_.n_classes,)
             and self.n_features_in_ == self.schema_.n_columns
+            and len(set(self.schema_.names or ())) in (0, self.schema_.n_columns)
             and self.schema_.n_features == self.model_.n_features
         ):
             raise ValueError("the model does not match its columns, classes or loss")

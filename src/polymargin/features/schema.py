@@ -70,8 +70,6 @@ class Schema:
         check_limit(self.n_columns, MAX_FEATURES, "features")
         if self.names is not None and [*map(type, self.names)] != [str] * self.n_columns:
             raise ValueError("there must be one name for each column")
-        if self.names is not None and len(set(self.names)) < self.n_columns:
-            raise ValueError("two columns have one name")
         for position, encoder in self.encoders.items():
             if position not in range(self.n_columns) or not isinstance(encoder, Encoder):
                 raise ValueError("an encoder belongs to no column")
