@@ -30,7 +30,7 @@ from polymargin.boosting.trees import IN_SET, Trees
 from polymargin.runtime.jit import lean_kernel, subkernel
 from polymargin.runtime.threads import run_tasks
 
-_WORTH_A_THREAD = 1_000  # histogram updates at a tree's root
+_WORTH_A_THREAD = 8_000  # histogram updates at a tree's root
 
 
 class Job(NamedTuple):
