@@ -162,7 +162,7 @@ GENERATED: dict[str, Callable[[], Split]] = {
     "tiles": _tiles,
 }  # fmt: skip
 # These played no part in choosing any default. Tuning on one must take it off this list.
-UNTUNED = ["anuran_calls", "wine", "breast-cancer", "shells", "bands", "counts", "tiles"]
+UNTUNED = ["wine", "breast-cancer", "shells", "bands", "counts", "tiles"]
 # Those of `benchmarks.raw`, and those whose test rows are other groups.
 _RAW = {
     "banking77", "trec50", "pricerunner", "midwest_survey", "shelter_outcomes", "water_pumps",

@@ -14,7 +14,7 @@ from polymargin.linear.solver import Solution
 
 _TOL, _TUNED_TOL = 1e-3, 2e-2  # pilots find C only roughly, and so the objective too
 _HALF_SIGNAL = 2.0  # at which a feature has half of its full say in a distance
-_NOISE_SHARE, _MOST_NOISE_SAY = 0.08, 0.3  # of all the damped features, and of each
+_NOISE_SHARE, _MOST_NOISE_SAY = 0.08, 0.1  # of all the damped features, and of each
 
 
 @dataclass(frozen=True)
