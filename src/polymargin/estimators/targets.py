@@ -82,14 +82,6 @@ def warn_of_unknown_labels(labels: np.ndarray, y: np.ndarray) -> None:
         )
 
 
-def deal_folds(y: np.ndarray, n_folds: int, order: np.ndarray) -> np.ndarray:
-    """Deal out each class's rows, taken in `order`. A lone row gets -1: it always trains."""
-    order = order[np.bincount(y)[y[order]] > 1]
-    folds = np.full(len(y), -1)
-    folds[order[np.argsort(y[order], kind="stable")]] = np.arange(len(order)) % n_folds
-    return folds
-
-
 def as_units(
     groups: Any, time: Any, n_rows: int, kept: np.ndarray
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
