@@ -1,4 +1,4 @@
-"""StageRows rows with their labels, and what their features are."""
+"""Encoded rows with their labels, and what their features are."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class FeatureBlocks(NamedTuple):
 
 @dataclass(frozen=True)
 class Labelled:
-    """StageRows rows with labels in 0..n_classes-1, positive weights, and how they may be split."""
+    """Encoded rows with labels in 0..n_classes-1, positive weights, and how they may be split."""
 
     X: Matrix
     y: np.ndarray
