@@ -19,10 +19,10 @@ from polymargin.runtime.threads import run_tasks
 from polymargin.stacking.fitting import StackLearner
 from polymargin.stacking.labelled import Labelled
 from polymargin.validation import Split, log_losses
-from polymargin.validation.conformal import matching_scale
+from polymargin.validation.conformal import MATCHED_ROWS, matching_scale
 
 _MOST_SHARED_CELLS = 2**23  # of X and the scores; beyond that, learners take turns to save memory
-_MATCHED_ROWS, _BACKGROUND_ROWS = 500, 8
+_BACKGROUND_ROWS = 8
 _SPREAD = 0.6  # of the prior on the logarithm of the blend's scale
 
 Report = Callable[[str, int, int], None]  # what is under way, the folds done, and all folds
@@ -90,7 +90,7 @@ class Contest:
     def run(self, fold: SharedRows, split: Split) -> None:
         """Score the fold's held-out rows by each candidate that is left."""
         self._candidates = self._candidates or self._choose(fold)
-        some, threads = fold.sample(_MATCHED_ROWS), fold.task.threads
+        some, threads = fold.sample(MATCHED_ROWS), fold.task.threads
         held_out, trained = fold.inputs.take(fold.held_out), fold.inputs.take(some)
         self._held_out = np.append(self._held_out, split.held_out)
         self._trained = split.train[fold.train.searchsorted(some)]

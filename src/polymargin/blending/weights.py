@@ -5,14 +5,13 @@ choosing where there are few rows.
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
 
 from polymargin.losses import Loss, get_loss
 from polymargin.stacking.mixing import thinned
-from polymargin.validation import fit_scale, scaled_log_losses
+from polymargin.validation import best_scale
 
 _PRECISION = 10.0  # of the prior on each coefficient, in units of one row's log-loss
 _FREEDOM_OF_SUM = 0.9  # the share of that which is lifted for the sum of the coefficients
@@ -38,11 +37,8 @@ class Judge:
         self, loss: Loss, scores: np.ndarray, start: float = 1.0, spread: float = 1.0
     ) -> float:
         """Return the factor on `scores` that gives the least log-loss, near `start`."""
-        n_rows = self.weights.sum()
-        losses = partial(
-            scaled_log_losses, loss, start * scores[self.rows], self.y, self.weights / n_rows
-        )
-        return start * fit_scale(losses, n_rows, spread=spread).factor
+        own = start * scores[self.rows]
+        return start * best_scale(loss, own, self.y, self.weights, spread).factor
 
     def shares(self, scores: list[np.ndarray], priors: np.ndarray) -> np.ndarray:
         """Return a weight for each member's scores. They sum to one, and none is tiny."""

@@ -12,8 +12,7 @@ import numpy as np
 from polymargin.boosting.forest import Forest
 from polymargin.boosting.rows import HeldOut, Rows
 from polymargin.losses import Loss
-from polymargin.validation import Splitter
-from polymargin.validation.calibration import Scale, fit_scale, log_losses
+from polymargin.validation import Splitter, best_scale
 
 TRIAL_SHARE = 1 / 3  # of the rounds; a full trial gives hardly better probabilities
 _N_FOLDS, _ENOUGH_UNITS = 4, 40  # folds are used until so many rows, or groups, were held out
@@ -42,15 +41,11 @@ def calibrated(
     if not len(held_out):
         return forest, HeldOut.empty(rows.n_classes)
     y, weights = rows.y[held_out], rows.weights[held_out]
-    shares = weights / weights.sum()
-
-    def best_scale(shift: np.ndarray) -> tuple[Scale, np.ndarray]:
-        def mean_losses(factors: np.ndarray) -> np.ndarray:
-            return np.array([log_losses(loss, f * scores + shift, y) @ shares for f in factors])
-
-        return fit_scale(mean_losses, 1 / (shares @ shares), spread=_PRIOR_DEVIATION), shift
-
-    best, shift = min(map(best_scale, _shifts(rows, loss)), key=lambda pair: pair[0].log_loss)
+    tried = [
+        (best_scale(loss, scores, y, weights, _PRIOR_DEVIATION, shift), shift)
+        for shift in _shifts(rows, loss)
+    ]
+    best, shift = min(tried, key=lambda pair: pair[0].log_loss)
     scale = best.factor * _to_unit_spread(forest, rows, np.arange(len(rows.y)), loss)
     forest = replace(forest, baseline=(shift / scale).astype(np.float32), scale=scale)
     return forest, HeldOut(held_out, y, weights, best.factor * scores + shift)

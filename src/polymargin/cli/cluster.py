@@ -14,7 +14,6 @@ from polymargin.cli.training import finish, show_reading
 from polymargin.datasets.costs import read_costs
 from polymargin.datasets.scoring import read_labelled_file
 from polymargin.datasets.training import REASONS, file_notes
-from polymargin.estimators.cross_validation import fit_arguments
 from polymargin.extras import needs_extra
 from polymargin.features import Schema
 from polymargin.features.cells import Origin
@@ -74,7 +73,7 @@ def train(
             show_reading(n_rows, classes, schema, left_out)
         extra: dict[str, Any] = {"checkpoint": checkpoint} if checkpoint else {}
         units = {"groups": roles.group, "time": roles.time}
-        extra |= fit_arguments(estimator, {k: frame[name] for k, name in units.items() if name})
+        extra |= {key: frame[name] for key, name in units.items() if name}
         note(f"Fitting on all {n_rows:,} rows")
         start = time.perf_counter()
         fit_showing_progress(estimator, Read(X[schema.names], schema), y, weights, **extra)

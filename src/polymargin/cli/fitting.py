@@ -13,7 +13,7 @@ from polymargin.cli.learners import Choice
 from polymargin.datasets.costs import read_costs
 from polymargin.datasets.dataset import Dataset
 from polymargin.datasets.training import read_training_file
-from polymargin.estimators.cross_validation import Fold, fit_arguments, out_of_fold
+from polymargin.estimators.cross_validation import Fold, out_of_fold
 from polymargin.estimators.targets import distinct_labels, encode_labels
 from polymargin.report.evaluation import Evaluation
 from polymargin.tables.options import ReadOptions, Roles
@@ -43,8 +43,7 @@ class Experiment:
 
     def fit(self, choice: Choice) -> Any:
         estimator, data = choice.build(self.costs, self.data.table is not None), self.data
-        arguments = fit_arguments(estimator, self._per_row)
-        return fit_showing_progress(estimator, data.X, data.labels, **arguments)
+        return fit_showing_progress(estimator, data.X, data.labels, **self._per_row)
 
     def folds(self, choice: Choice, splits: Sequence[Split]) -> list[Fold]:
         """Score each split's held-out rows by a fit on its other rows."""

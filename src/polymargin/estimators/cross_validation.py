@@ -6,14 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from polymargin.estimators import targets
 from polymargin.estimators.base import MarginClassifier
 from polymargin.validation import Split
-from polymargin.validation.conformal import matching_scale
-
-_MATCHED_ROWS = 500
+from polymargin.validation.conformal import MATCHED_ROWS, matching_scale
 
 
 class Fold(NamedTuple):
@@ -49,19 +46,11 @@ def out_of_fold(
         own_weights = (np.arange(len(rows)) < len(train)) * (
             1.0 if weights is None else weights[rows]
         )
-        arguments = {
-            name: values[rows] for name, values in fit_arguments(estimator, per_row).items()
-        }
+        arguments = {name: values[rows] for name, values in per_row.items() if values is not None}
         start = time.perf_counter()
         fitted = clone(estimator).fit(X[rows], labels[rows], own_weights, **arguments)
         seconds = time.perf_counter() - start
         yield Fold(held_out, fitted.margin_vectors(X[held_out]), fitted, seconds, train)
-
-
-def fit_arguments(estimator: MarginClassifier, per_row: dict[str, Any]) -> dict[str, Any]:
-    """Keep those that are given and that `fit` takes: without held-out rows, groups are idle."""
-    given = {name: values for name, values in per_row.items() if values is not None}
-    return {name: values for name, values in given.items() if has_fit_parameter(estimator, name)}
 
 
 def keep_folds(
@@ -77,7 +66,7 @@ def keep_folds(
         return
     scores = []
     for fold in folds:
-        seen = X[np.random.default_rng(0).permutation(fold.train)[:_MATCHED_ROWS]]
+        seen = X[np.random.default_rng(0).permutation(fold.train)[:MATCHED_ROWS]]
         scale = matching_scale(fold.estimator.margin_vectors(seen), estimator.margin_vectors(seen))
         scores.append(scale * fold.scores)
     rows = np.concatenate([fold.rows for fold in folds])

@@ -13,22 +13,21 @@ from polymargin.boosting.rows import NO_ROWS, HeldOut
 from polymargin.boosting.settings import Settings
 from polymargin.features import Matrix
 from polymargin.losses import Loss
-from polymargin.runtime.threads import slices
 from polymargin.stacking.cross_fitting import FoldPlan
 from polymargin.stacking.labelled import FeatureBlocks, Labelled
 from polymargin.stacking.learning import fit_stage, honest_inputs
 from polymargin.stacking.levels import hidden_rows
 from polymargin.stacking.model import Stack, forest_of, with_forest
 from polymargin.stacking.stage import FirstStage, TreeInputs
-from polymargin.validation import Splitter, fit_scale, log_losses, scaled_log_losses
-from polymargin.validation.conformal import matching_scale
+from polymargin.validation import Splitter, best_scale, log_losses
+from polymargin.validation.conformal import MATCHED_ROWS, matching_scale
 
 _FEWEST_GROUPS, _FEWEST_MOMENTS = 30, 3  # that may be held out to stop and calibrate a fit
 _GROUP_FOLDS = 5
 _EVEN_HANDED = replace(CONSTANTS, exploration=1e6, sharp_jump=np.inf)
 _MOST_ROWS_TO_RETRY = 100_000
 _LITTLE_BETTER = 1.1  # a ratio of log-losses
-_MATCHED_ROWS, _MOST_SCORES = 500, 2**22
+_MOST_SCORES = 2**22
 
 Validation = tuple[Matrix, np.ndarray, np.ndarray]  # X, y and weights
 
@@ -62,7 +61,7 @@ class StackFit(NamedTuple):
 def trial_factor(trial: Forest, forest: Forest, inputs: TreeInputs, held_out: np.ndarray) -> float:
     """Return how much surer the finished forest is than the one that scored the held-out rows."""
     trained = np.delete(np.arange(inputs.X.shape[0]), held_out)
-    some = inputs.take(trained[:: len(trained) // _MATCHED_ROWS + 1])
+    some = inputs.take(trained[:: len(trained) // MATCHED_ROWS + 1])
     return matching_scale(some.scores(trial), some.scores(forest)) if len(trained) else 1.0
 
 
@@ -178,16 +177,7 @@ class StackLearner:
         )
         rows = np.concatenate([split.held_out for split in splits])
         y, weights = data.y[rows], data.weights[rows] / data.weights[rows].sum()
-
-        def mean_losses(factors: np.ndarray) -> np.ndarray:
-            parts = slices(len(y), 2**18 // data.n_classes)
-            loss = self._smooth_loss
-            return np.sum(
-                [scaled_log_losses(loss, scores[p], y[p], weights[p], factors) for p in parts],
-                axis=0,
-            )
-
-        scale = fit_scale(mean_losses, 1 / (weights @ weights), spread=1.0)
+        scale = best_scale(self._smooth_loss, scores, y, weights, spread=1.0)
         factor = scale.factor if self.loss.is_smooth else 1.0
         model = with_forest(fit.model, replace(forest_of(fit.model), scale=factor))
         curve = np.array([[n_rounds, scale.log_loss]])

@@ -26,7 +26,7 @@ from polymargin.stacking.labelled import FeatureBlocks, Labelled
 from polymargin.stacking.levels import hide_levels, plan_levels
 from polymargin.stacking.mixing import fit_mixture, thinned
 from polymargin.stacking.stage import FirstStage, Machine, TreeInputs
-from polymargin.validation import fit_scale, scaled_log_losses
+from polymargin.validation import best_scale
 
 _MOST_COEFFICIENTS = 2**25  # of one machine
 _C = {NgramInputs: 4.0, VectorInputs: 2.0, LevelInputs: 0.4}
@@ -132,8 +132,7 @@ def _mix(
     scale, sample = loss.surrogate.scale, thinned(scored, 4 * data.n_classes)
     if len(sample):
         logits = mixture.intercept + np.tensordot(mixture.factors, [s[sample] for s in scores], 1)
-        judged = loss, scale * logits, data.y[sample], weights[sample] / weights[sample].sum()
-        scale *= fit_scale(lambda at: scaled_log_losses(*judged, at), len(sample), spread=1).factor
+        scale *= best_scale(loss, scale * logits, data.y[sample], weights[sample], spread=1).factor
     machines, kept, spreads = [], np.flatnonzero(mixture.factors), np.zeros(len(stage.dense))
     sample = thinned(plan.training, 4 * data.n_classes)
     some = StageRows(rows.X[sample], rows.dense[sample], rows.places)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from polymargin.losses import Loss
+from polymargin.runtime.threads import slices
 
 _SPACING = 0.15  # between the logarithms of the three scales that one step tries
 _LONGEST_STEP = 3  # in such spacings
 _MOST_STEPS = 40
+_SCORES_PER_BLOCK = 2**18
 _LEAST_PROBABILITY = 1e-15  # so that one hopeless row cannot outweigh all others
 
 
@@ -28,11 +30,36 @@ def log_losses(loss: Loss, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def scaled_log_losses(
-    loss: Loss, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, factors: np.ndarray
+    loss: Loss,
+    scores: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    factors: np.ndarray,
+    shift: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return the weighted sum of log-losses at each factor. Sums add up across blocks of rows."""
     scaled = (factors[:, None, None] * scores).reshape(-1, scores.shape[1])
+    if shift is not None:
+        scaled += shift
     return log_losses(loss, scaled, np.tile(y, len(factors))).reshape(len(factors), -1) @ weights
+
+
+def best_scale(
+    loss: Loss,
+    scores: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    spread: float,
+    shift: np.ndarray | None = None,
+) -> Scale:
+    """Apply `fit_scale` to held-out scores in memory. A `shift` is added to the scaled scores."""
+    shares, blocks = weights / weights.sum(), slices(len(y), _SCORES_PER_BLOCK // scores.shape[1])
+
+    def mean_losses(factors: np.ndarray) -> np.ndarray:
+        sums = [scaled_log_losses(loss, scores[b], y[b], shares[b], factors, shift) for b in blocks]
+        return np.sum(sums, axis=0)
+
+    return fit_scale(mean_losses, 1 / (shares @ shares), spread=spread)
 
 
 def fit_scale(

@@ -13,6 +13,7 @@ from scipy.special import betaincc
 
 from polymargin.storage import check_array, storable
 
+MATCHED_ROWS = 500  # enough for `matching_scale`
 _MOST_ROWS = 50_000  # keeps the record under a megabyte; coverage then varies by about 0.1 point
 _UNKNOWN_CLASS = np.finfo(np.float32).min  # the lead of a label that the model does not have
 _MOST_CANDIDATES = 20
