@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-PRESETS = {"default": {}, "best": {"presets": "best_quality", "time_limit": 240}}
+PRESETS = {"default": None, "best": "best_quality"}
+SECONDS = 240  # the default preset ends sooner on all but the largest tables
 
 
 def read(folder: Path, part: str) -> pd.DataFrame:
@@ -36,7 +37,7 @@ def measure(folder: Path, preset: str, threads: int) -> dict[str, float]:
             "label", "multiclass", eval_metric="log_loss", path=scratch, verbosity=0
         )
         start, processor = time.perf_counter(), time.process_time()
-        predictor.fit(train, num_cpus=threads, **PRESETS[preset])
+        predictor.fit(train, num_cpus=threads, presets=PRESETS[preset], time_limit=SECONDS)
         seconds, processor = time.perf_counter() - start, time.process_time() - processor
         shares = predictor.predict_proba(test.drop(columns="label"))
     own = (
@@ -56,7 +57,7 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--sets", nargs="+", required=True)
     parser.add_argument("--presets", nargs="+", choices=PRESETS, default=list(PRESETS))
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     results = json.loads(options.results.read_text()) if options.results.exists() else {}
     for name in options.sets:
