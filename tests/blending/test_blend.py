@@ -71,6 +71,24 @@ def test_on_100_rows_it_is_no_worse_than_the_booster(source):
     assert (blend - booster < [0.01, 0.02]).all()
 
 
+def test_more_effort_lowers_the_error():
+    found = []
+    for seed in range(3):
+        X, y = make_classification(4000, 8, n_informative=6, n_classes=5, random_state=seed)
+        models = [AutoMarginClassifier(effort=effort) for effort in (0.25, 2)]
+        found.append([errors(m.fit(X[:1000], y[:1000]), X[1000:], y[1000:]) for m in models])
+    least, more = np.mean(found, axis=0)
+    assert more < 0.97 * least
+
+
+@pytest.mark.parametrize("shape", [(300, 1), (40, 2), (2000, 3)])
+def test_every_member_copes_with_few_columns(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    model = AutoMarginClassifier(effort=2).fit(X, X[:, 0] > 0)
+    assert len(model.members_) == 11
+    assert model.score(X, X[:, 0] > 0) > 0.97
+
+
 def test_out_of_fold_results_hold_on_new_rows(fitted):
     assert sum(member["weight"] for member in fitted.members_) == pytest.approx(1)
     weighted = [member["name"] for member in fitted.members_ if member["weight"]]

@@ -12,6 +12,7 @@ MAKERS = {
     "linear": pm.LinearMarginClassifier,
     "linear_cv": partial(pm.LinearMarginClassifierCV, Cs=[0.1, 1.0], cv=2),
     "kernel": pm.KernelMarginClassifier,
+    "blend": pm.AutoMarginClassifier,
 }
 
 

@@ -4,7 +4,12 @@ import pytest
 
 from benchmarks.metamorphic import ALLOWED, CHANGES, LEARNERS, SWITCHES, cost_of, crossing
 
-TABLE_FOR = {"boost": ("rules", 2000), "linear": ("noisy", 1500), "kernel": ("clusters", 500)}
+TABLE_FOR = {
+    "boost": ("rules", 2000),
+    "linear": ("noisy", 1500),
+    "kernel": ("clusters", 500),
+    "blend": ("clusters", 500),
+}
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -23,7 +23,6 @@ from polymargin.validation.conformal import MATCHED_ROWS, matching_scale
 
 _MOST_SHARED_CELLS = 2**23  # of X and the scores; beyond that, learners take turns to save memory
 _BACKGROUND_ROWS = 8
-_SPREAD = 0.6  # of the prior on the logarithm of the blend's scale
 
 Report = Callable[[str, int, int], None]  # what is under way, the folds done, and all folds
 
@@ -37,16 +36,6 @@ class Result(NamedTuple):
     error: float
     log_loss: float | None
 
-    @classmethod
-    def of(
-        cls, name: str, weight: float, scores: np.ndarray, held: HeldOut, loss: Loss
-    ) -> "Result":
-        """Judge the scores of the first rows of `held`."""
-        y, weights = held.y[: len(scores)], held.weights[: len(scores)]
-        shares = weights / weights.sum()
-        log_loss = float(shares @ log_losses(loss, scores, y)) if loss.is_smooth else None
-        return cls(name, weight, len(y), float(shares @ (scores.argmax(axis=1) != y)), log_loss)
-
 
 class BlendFit(NamedTuple):
     """A fitted blend, and how it came about. Without folds there are no results."""
@@ -59,13 +48,18 @@ class BlendFit(NamedTuple):
 @serial_blas()
 def fit_blend(task: StackLearner, data: Labelled, effort: float, report: Report) -> BlendFit:
     """Blend the default booster, which `task` describes, with other learners of the same loss."""
-    splits, contest = choose_splits(data.splitter, effort, task.seed), Contest(data, effort)
-    for number, split in enumerate(splits):
-        report("Trying the members", number, len(splits) + 1)
+    splits, n_done = choose_splits(data.splitter, effort, task.seed), 0
+
+    def announce(member: str) -> None:
+        step = f"Fold {n_done + 1}" if n_done < len(splits) else "All rows"
+        report(f"{step}: {member}", n_done, len(splits) + 1)
+
+    contest = Contest(data, effort, announce)
+    for split in splits:
         contest.run(SharedRows.of(task, data, split), split)
-    report("Fitting on all rows", len(splits), len(splits) + 1)
+        n_done += 1
     fit = contest.finish(SharedRows.of(task, data))
-    report("Fitted", len(splits) + 1, len(splits) + 1)
+    report("Fitted", n_done + 1, n_done + 1)
     return fit
 
 
@@ -82,8 +76,8 @@ class Candidate:
 class Contest:
     """Weighs the candidates after each fold. One that gets no weight runs no more."""
 
-    def __init__(self, data: Labelled, effort: float) -> None:
-        self._data, self._effort = data, effort
+    def __init__(self, data: Labelled, effort: float, announce: Callable[[str], None]) -> None:
+        self._data, self._effort, self._announce = data, effort, announce
         self._candidates: list[Candidate] = []
         self._held_out = self._trained = NO_ROWS
 
@@ -100,7 +94,8 @@ class Contest:
             candidate.of_trained = member.scores(trained, threads)
         scores = [np.concatenate(candidate.scores) for candidate, _ in fitted]
         priors = np.array([candidate.learner.prior for candidate, _ in fitted])
-        for (candidate, _), share in zip(fitted, self._judge().shares(scores, priors), strict=True):
+        shares = Judge.of(self._data, self._held_out).shares(scores, priors)
+        for (candidate, _), share in zip(fitted, shares, strict=True):
             candidate.weight = float(share)
 
     def finish(self, whole: SharedRows) -> BlendFit:
@@ -116,13 +111,13 @@ class Contest:
 
         loss = whole.task.loss
         scores = np.tensordot(weights, [np.concatenate(c.scores) for c, _ in kept], 1)
-        scale = self._judge().scale(loss, scores, spread=_SPREAD) if loss.is_smooth else 1.0
+        scale = Judge.of(self._data, rows).cautious_scale(loss, scores) if loss.is_smooth else 1.0
         held = HeldOut(rows, self._data.y[rows], self._data.weights[rows], scale * scores)
         results = [
-            Result.of(c.learner.name, c.weight, np.concatenate(c.scores), held, loss)
+            self._result(c.learner.name, c.weight, self._calibrated(c, loss), loss)
             for c in self._candidates
         ]
-        results.append(Result.of("blend", 1.0, held.scores, held, loss))
+        results.append(self._result("blend", 1.0, held.scores, loss))
         before = np.tensordot(weights, [c.of_trained for c, _ in kept], 1)
         factor = matching_scale(before, blend.add_members(whole.inputs.take(self._trained)))
         held = held._replace(scores=factor * held.scores)
@@ -131,19 +126,33 @@ class Contest:
     def _choose(self, fold: SharedRows) -> list[Candidate]:
         return [Candidate(learner) for learner in choose_learners(fold, self._effort)]
 
-    def _judge(self) -> Judge:
-        data, rows = self._data, self._held_out
-        return Judge.of(data.y[rows], data.weights[rows], data.n_classes)
+    def _calibrated(self, candidate: Candidate, loss: Loss) -> np.ndarray:
+        """Return a candidate's out-of-fold scores at the scale that it would have alone."""
+        scores = np.concatenate(candidate.scores)
+        judge = Judge.of(self._data, self._held_out[: len(scores)])
+        return scores * judge.scale(loss, scores).factor if loss.is_smooth else scores
+
+    def _result(self, name: str, weight: float, scores: np.ndarray, loss: Loss) -> Result:
+        """Judge the scores of the rows that were held out first."""
+        rows = self._held_out[: len(scores)]
+        y, shares = self._data.y[rows], self._data.weights[rows] / self._data.weights[rows].sum()
+        log_loss = float(shares @ log_losses(loss, scores, y)) if loss.is_smooth else None
+        return Result(name, weight, len(y), float(shares @ (scores.argmax(axis=1) != y)), log_loss)
 
     def _fit(self, fold: SharedRows) -> list[tuple[Candidate, Member]]:
         """The booster runs first and always, since it tells the others which features matter."""
+
+        def fit(candidate: Candidate, hints: Hints) -> Member:
+            self._announce(candidate.learner.name)
+            return candidate.learner.fit(fold, hints)
+
         first, *others = self._candidates
-        booster, data = first.learner.fit(fold, Hints(np.zeros(0), 0.0)), fold.data
+        booster, data = fit(first, Hints(fold, np.zeros(0), 0.0)), fold.data
         assert isinstance(booster.model, Forest)
         assert isinstance(first.learner, TreeLearner)
-        hints = Hints(booster.model.gains, first.learner.log_loss)
+        hints = Hints(fold, booster.model.gains, first.learner.log_loss)
         others = [each for each in others if each.weight]
         is_small = data.X.size + len(data.y) * data.n_classes <= _MOST_SHARED_CELLS
         threads = fold.task.threads if is_small else 1
-        members = run_tasks(lambda each: each.learner.fit(fold, hints), others, threads)
+        members = run_tasks(lambda each: fit(each, hints), others, threads)
         return [(first, booster), *zip(others, members, strict=True)]

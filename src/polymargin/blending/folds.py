@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from polymargin.boosting.rows import NO_ROWS
+from polymargin.boosting.quantiles import Summary
+from polymargin.boosting.rows import NO_ROWS, Rows
 from polymargin.features.design import dense
 from polymargin.linear.fitting import LinearSettings, fit_linear
 from polymargin.linear.model import LinearModel
@@ -92,6 +93,13 @@ class SharedRows:
         rng = np.random.default_rng(self.task.seed)
         donors = dense(self.data.X[rng.integers(len(self.data.y), size=n_rows * _DONORS)])
         return rng.permuted(donors.astype(np.float64), axis=0)[:n_rows].copy()
+
+    @cached_property
+    def summary(self) -> Summary:
+        """What the trees on these features place their bins by."""
+        data, task = self.data, self.task
+        parts = data.X, data.y, data.weights, data.n_classes, self.held_out
+        return Rows.of(*parts, trains_on_held_out=False, threads=task.threads).summarise(task.seed)
 
     @cached_property
     def linear_model(self) -> LinearModel:

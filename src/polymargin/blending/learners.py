@@ -4,13 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from polymargin.blending.folds import SharedRows
 from polymargin.blending.model import Member
-from polymargin.blending.projections import Projection
+from polymargin.blending.projections import Projection, WeightedRegressors
 from polymargin.boosting.constants import CONSTANTS
 from polymargin.boosting.fitting import fit_forest
 from polymargin.features import Matrix
@@ -19,20 +20,25 @@ from polymargin.kernel.fitting import KernelMachine
 from polymargin.kernel.settings import KernelSettings
 from polymargin.kernel.working_set import MOST_ROWS
 
-# At an effort of 1. A kernel's work is the square of its rows of some loss, so noise gets fewer.
-_FEWEST_KERNEL_ROWS, _KERNEL_LOSS, _KERNEL_SCORES = 2500, 1000, 400_000
+_KERNEL_ROWS, _KERNEL_ROWS_PER_CLASS, _KERNEL_SCORES = 2500, 60, 4_000_000  # at an effort of 1
+_KERNEL_LOSS, _LITTLE_LOSS = 1000, 0.02
 _RANK, _MOST_RANK = 600, 4096
 _KERNEL_TOL, _KERNEL_STEPS = 2e-2, 30
-
-# Makes a projection from a fold, and from the gains of the features in that fold's booster.
-Projector = Callable[[SharedRows, np.ndarray], Projection]
+_METRIC_ROWS = 20_000
 
 
-class Hints(NamedTuple):
-    """What the booster found out, for the learners that run after it."""
+@dataclass(frozen=True)
+class Hints:
+    """What the booster found out on a fold, for the learners that run after it."""
 
+    fold: SharedRows
     gains: np.ndarray  # of each feature, on the same training rows
     log_loss: float  # on held-out rows
+
+    @cached_property
+    def regressors(self) -> WeightedRegressors:
+        data = self.fold.data.take(self.fold.sample(_METRIC_ROWS))
+        return WeightedRegressors(data, self.fold.layout, self.gains)
 
 
 @dataclass
@@ -41,11 +47,11 @@ class MemberLearner(ABC):
 
     name: str
     prior: float
-    projector: Projector | None = None
+    projector: Callable[[Hints], Projection] | None = None
 
     def fit(self, fold: SharedRows, hints: Hints) -> Member:
         """Fit the fold's training rows."""
-        projection = self.projector(fold, hints.gains) if self.projector else None
+        projection = self.projector(hints) if self.projector else None
         return Member(self.name, self._model(fold, projection, hints), projection)
 
     @abstractmethod
@@ -82,6 +88,7 @@ class TreeLearner(MemberLearner):
             loss=task.loss,
             temperature=task.temperature,
             chosen=self.chosen | ({"n_estimators": round(rounds)} if is_last else {}),
+            summary=None if projection else fold.summary,
             seed=task.seed + self.seed,
         )
         if is_last:
@@ -96,16 +103,18 @@ class TreeLearner(MemberLearner):
 
 @dataclass
 class KernelLearner(MemberLearner):
-    """An RBF machine that is tuned once. Folds of the same features share one machine."""
+    """An RBF machine that is tuned once. Folds of the same features share one machine.
+
+    Its gamma is `narrowing` times the best for a machine alone: beside trees, local detail helps.
+    """
 
     effort: float = 1.0
+    narrowing: float = 1.0
     _settings: KernelSettings | None = None
     _shared: tuple[Matrix, KernelMachine] | None = None
 
     def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any:
-        n_rows = len(fold.data.y)
-        wanted = max(_KERNEL_LOSS / (hints.log_loss + 1e-3), _FEWEST_KERNEL_ROWS)
-        most = int(min(self.effort * min(wanted, _KERNEL_SCORES / fold.data.n_classes), MOST_ROWS))
+        n_rows, most = len(fold.data.y), self._most_rows(fold.data.n_classes, hints.log_loss)
         if projection or n_rows > most:
             rows = fold.sample(most)
             return self._machine(fold, rows, projection).rough_model(np.arange(len(rows)))
@@ -113,28 +122,36 @@ class KernelLearner(MemberLearner):
             self._shared = fold.data.X, self._machine(fold, np.arange(n_rows), None)
         return self._shared[1].rough_model(fold.train)
 
+    def _most_rows(self, n_classes: int, log_loss: float) -> int:
+        """Only rows of some loss cost work, so clean labels afford more, while any loss is left."""
+        affordable = _KERNEL_LOSS * log_loss / (log_loss**2 + _LITTLE_LOSS**2)
+        wanted = max(affordable, _KERNEL_ROWS, _KERNEL_ROWS_PER_CLASS * n_classes)
+        return int(min(self.effort * min(wanted, _KERNEL_SCORES / n_classes), MOST_ROWS))
+
     def _machine(
         self, fold: SharedRows, rows: np.ndarray, projection: Projection | None
     ) -> KernelMachine:
         data, task = fold.data.take(rows), fold.task
-        rank = math.ceil(min(_RANK * self.effort, _MOST_RANK))
-        settings = self._settings or KernelSettings(
-            max_rank=None if suits_ascent(task.loss) else rank,  # dual ascent needs no factor
-            standardize=False if projection else "robust",
-            tol=_KERNEL_TOL,
-            max_iter=_KERNEL_STEPS,
-            seed=task.seed,
-        )
-        machine = KernelMachine(
+        build = partial(
+            KernelMachine,
             projection.transform(data.X) if projection else data.X,
             data.y,
             data.weights,
             n_classes=data.n_classes,
             n_levels=(projection or fold.layout).n_levels,
             loss=task.loss,
-            settings=settings,
             splitter=data.splitter,
             threads=task.threads,
         )
-        self._settings = machine.settings
-        return machine
+        if self._settings is None:
+            rank = math.ceil(min(_RANK * self.effort, _MOST_RANK))
+            rough = KernelSettings(
+                max_rank=None if suits_ascent(task.loss) else rank,  # dual ascent needs no factor
+                standardize=False if projection else "robust",
+                tol=_KERNEL_TOL,
+                max_iter=_KERNEL_STEPS,
+                seed=task.seed,
+            )
+            tuned = build(settings=rough)
+            self._settings = replace(tuned.settings, gamma=self.narrowing * tuned.kernel.gamma)
+        return build(settings=self._settings)

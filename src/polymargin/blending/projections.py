@@ -1,6 +1,7 @@
 """Linear combinations of the features: oblique cuts for trees, and a metric for a kernel."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,11 +12,14 @@ from polymargin.features.design import Design, dense
 from polymargin.linear.model import LinearModel
 from polymargin.linear.preparation.standardizing import Layout, Regressors
 from polymargin.linear.preparation.sums import RowPart
+from polymargin.runtime.threads import slices
 from polymargin.stacking.labelled import Labelled
 from polymargin.storage import check_array, check_indices, storable
 
 _MOST_REGRESSORS = 256
-_N_COMPONENTS = 16
+_N_COMPONENTS, _N_PAIRS = 16, (8, 32)
+_TINY = 1e-9
+_ROWS_PER_BLOCK = 2**14
 _LEAST_GAIN = 0.01  # of the mean; a feature that no tree has used may still help beside others
 _RIDGE = 0.05  # of the mean variance within classes
 
@@ -51,7 +55,10 @@ class Projection:
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the features that the member's model takes."""
-        projected = self.design.transform(X)[:, self.regressors] @ self.matrix + self.intercept
+        projected = np.empty((X.shape[0], len(self.intercept)))
+        for rows in slices(len(projected), _ROWS_PER_BLOCK):  # spares copies of a large table
+            regressors = self.design.transform(X[rows])[:, self.regressors]
+            projected[rows] = regressors @ self.matrix + self.intercept
         if not self.keeps_features:
             return projected
         if isinstance(X, np.ndarray):
@@ -79,26 +86,46 @@ class WeightedRegressors:
 
     def components(self) -> Projection:
         """Put the leading principal components after the features."""
-        axes = self._spectrum(self._rows)[1]
+        axes = np.linalg.eigh(self._covariance(self._rows))[1]
         return self._projection(axes[:, : -_N_COMPONENTS - 1 : -1], keeps_features=True)
+
+    def differences(self) -> Projection:
+        """Put sums and differences of pairs after the features, where they cancel shared noise.
+
+        A pair's chance grows with its weight, and with its correlation within the classes.
+        """
+        sizes = np.sqrt(self._covariance(self._rows).diagonal()) + _TINY
+        spreads = np.sqrt(self._within_classes.diagonal().clip(0)) + _TINY
+        first, second = np.triu_indices(len(sizes), 1)
+        correlations = self._within_classes[first, second] / (spreads[first] * spreads[second])
+        merits = np.log(sizes[first] * sizes[second] / (1.0001 - correlations**2))
+        # Chance keeps a few columns that all move together from taking every place.
+        merits += np.random.default_rng(0).gumbel(size=len(merits)) / 2
+        pairs = np.argsort(-merits)[: np.clip(len(sizes), *_N_PAIRS)]
+        units = np.diag(1 / spreads)
+        axes = units[:, first[pairs]] - np.sign(correlations[pairs]) * units[:, second[pairs]]
+        return self._projection(axes, keeps_features=True)
 
     def metric(self, whitening: float) -> Projection:
         """Shrink the directions in which a class varies within itself, fully at `whitening` 1.
 
         This is relevant component analysis (Bar-Hillel and others, 2003), with a ridge.
         """
-        y, weights = self._data.y, self._data.weights
-        shares = sp.csr_array((weights / np.bincount(y, weights)[y], (y, np.arange(len(y)))))
-        variances, axes = self._spectrum(self._rows - (shares @ self._rows)[y])
-        variances = variances / (variances.mean() or 1) + _RIDGE
+        variances, axes = np.linalg.eigh(self._within_classes)
+        variances = variances.clip(0) / (variances.mean() or 1) + _RIDGE
         matrix = axes / variances ** (whitening / 2)
         matrix /= np.sqrt((self._rows @ matrix).var(axis=0).sum()) or 1
         return self._projection(matrix, keeps_features=False)
 
-    def _spectrum(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = self._data.weights / self._data.weights.sum()
-        variances, axes = np.linalg.eigh((weights * rows.T) @ rows)
-        return variances.clip(0), axes
+    @cached_property
+    def _within_classes(self) -> np.ndarray:
+        """The covariance of the rows about the means of their classes."""
+        y, weights = self._data.y, self._data.weights
+        shares = sp.csr_array((weights / np.bincount(y, weights)[y], (y, np.arange(len(y)))))
+        return self._covariance(self._rows - (shares @ self._rows)[y])
+
+    def _covariance(self, centred: np.ndarray) -> np.ndarray:
+        return (self._data.weights / self._data.weights.sum() * centred.T) @ centred
 
     def _projection(self, axes: np.ndarray, keeps_features: bool) -> Projection:
         matrix = self._factors[:, None] * axes

@@ -5,17 +5,22 @@ choosing where there are few rows.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 
 from polymargin.losses import Loss, get_loss
+from polymargin.stacking.labelled import Labelled
 from polymargin.stacking.mixing import thinned
-from polymargin.validation import best_scale
+from polymargin.validation.calibration import Scale, best_scale
 
 _PRECISION = 10.0  # of the prior on each coefficient, in units of one row's log-loss
-_FREEDOM_OF_SUM = 0.9  # the share of that which is lifted for the sum of the coefficients
+_FREEDOM_OF_SCALE = 0.9  # the share of that which is lifted for scaling them all alike
 _LEAST_SHARE = 0.04  # a member with less is not worth its time
+_SPREAD = 0.6  # of the prior on the logarithm of the blend's scale
+_RANDOM_LABELS = 500
+_USUAL_SPREAD = 2.0  # of logits
 _LOGIT = get_loss("logit")
 
 
@@ -28,24 +33,43 @@ class Judge:
     weights: np.ndarray  # they add up to the effective number of rows
 
     @classmethod
-    def of(cls, y: np.ndarray, weights: np.ndarray, n_classes: int) -> "Judge":
-        rows = thinned(np.arange(len(y)), n_classes)
-        shares = weights[rows] / weights[rows].sum()
-        return cls(rows, y[rows], shares / (shares @ shares))
+    def of(cls, data: Labelled, held_out: np.ndarray) -> Self:
+        """A group's rows tend to be wrong together, so k of them count as the root of k."""
+        rows = thinned(np.arange(len(held_out)), data.n_classes)
+        own, groups = held_out[rows], data.splitter.groups
+        shares = data.weights[own] / data.weights[own].sum()
+        n_rows = 1 / (shares @ shares)
+        if groups is not None:
+            n_rows = np.sqrt(n_rows / np.square(np.bincount(groups[own], shares)).sum())
+        return cls(rows, data.y[own], n_rows * shares)
 
-    def scale(
-        self, loss: Loss, scores: np.ndarray, start: float = 1.0, spread: float = 1.0
-    ) -> float:
-        """Return the factor on `scores` that gives the least log-loss, near `start`."""
-        own = start * scores[self.rows]
-        return start * best_scale(loss, own, self.y, self.weights, spread).factor
+    def scale(self, loss: Loss, scores: np.ndarray) -> Scale:
+        """Return the best factor for one member's scores, whatever their unit."""
+        own = scores[self.rows]
+        start = _USUAL_SPREAD * loss.surrogate.scale / (own.std() or 1)
+        found = best_scale(loss, start * own, self.y, self.weights, spread=1.0)
+        return found._replace(factor=start * found.factor)
+
+    def cautious_scale(self, loss: Loss, scores: np.ndarray) -> float:
+        """Return the factor for the blend, with one row's worth of random labels among the rows.
+
+        This is label smoothing. A few thousand rows may show hardly an error, and would otherwise
+        make the blend surer than they can prove.
+        """
+        rng, own = np.random.default_rng(0), scores[self.rows]
+        drawn = rng.choice(len(own), _RANDOM_LABELS, p=self.weights / self.weights.sum())
+        y = np.append(self.y, rng.integers(own.shape[1], size=_RANDOM_LABELS))
+        weights = np.append(self.weights, np.full(_RANDOM_LABELS, 1 / _RANDOM_LABELS))
+        return best_scale(loss, np.vstack([own, own[drawn]]), y, weights, _SPREAD).factor
 
     def shares(self, scores: list[np.ndarray], priors: np.ndarray) -> np.ndarray:
         """Return a weight for each member's scores. They sum to one, and none is tiny."""
-        # Whatever the loss, margin vectors that spread by a few units are near enough to logits.
-        scales = np.array([self.scale(_LOGIT, own, 2 / (own.std() or 1)) for own in scores])
+        # Whatever the loss, margin vectors at the right scale are near enough to logits.
+        scales, losses = np.array([self.scale(_LOGIT, own) for own in scores]).T
         logits = np.stack([own[self.rows] for own in scores]) * scales[:, None, None]
-        coefficients = self._regress(logits, priors / priors.sum())
+        # Beside a flawless member a hopeless one does no harm, and would keep its prior share.
+        usual = priors / (losses + 1 / self.weights.sum()) ** 2
+        coefficients = self._regress(logits, usual / usual.sum())
         if not coefficients.any():  # no member has learned anything
             return np.eye(len(scores))[0]
         shares = scales * coefficients
@@ -53,7 +77,8 @@ class Judge:
         return shares / shares.sum()
 
     def _regress(self, logits: np.ndarray, usual: np.ndarray) -> np.ndarray:
-        precision = _PRECISION * (np.eye(len(usual)) - _FREEDOM_OF_SUM / len(usual))
+        along = np.outer(usual, usual) / (usual @ usual)
+        precision = _PRECISION * (np.eye(len(usual)) - _FREEDOM_OF_SCALE * along)
         flat = logits.reshape(len(usual), -1)
 
         def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:

@@ -73,6 +73,7 @@ def boost(
     temperature: float = 1.0,
     chosen: Mapping[str, Any] | None = None,
     constants: Constants = CONSTANTS,
+    summary: Summary | None = None,
     earlier: Forest | None = None,
     interrupted: Progress | None = None,
     seed: int = 0,
@@ -80,13 +81,14 @@ def boost(
 ) -> Fit:
     """Plan the bins and settings, and run the boosting loop, on one machine or on many.
 
-    `n_levels` is 0 for a feature of numbers. `chosen` holds any of the `Settings`. Rounds are added
-    to an `earlier` forest, or an `interrupted` fit goes on. `report` is called after every round.
+    `n_levels` is 0 for a feature of numbers. `chosen` holds any of the `Settings`. Fits that are
+    given one `summary` of the features share their bins. Rounds are added to an `earlier` forest,
+    or an `interrupted` fit goes on. `report` is called after every round.
     """
     totals, builder = rows.totals(), ForestBuilder.of(earlier) if earlier else None
     builder = interrupted.builder if interrupted else builder
     bins = builder.bins if builder else None
-    plan = _plan(rows.summarise(seed), totals, n_levels, chosen or {}, constants, bins)
+    plan = _plan(summary or rows.summarise(seed), totals, n_levels, chosen or {}, constants, bins)
     settings, has_offsets = plan.settings, rows.offsets is not None
     booster = Booster(
         make_shards(rows, plan),

@@ -104,6 +104,11 @@ def default_bins(n_rows: int) -> int:
     return int(_clip(n_rows / 8, 32, MAX_BINS))
 
 
+def default_learning_rate(n_rows: int, n_classes: int) -> float:
+    """Return the share of a Newton step that a round takes by default."""
+    return (0.5 + 1.1 * _plenty(n_rows) ** 4) * (1 - 1 / max(n_classes, 3))
+
+
 def choose_settings(
     shape: Shape, chosen: Mapping[str, Any], constants: Constants = CONSTANTS
 ) -> Settings:
@@ -124,9 +129,7 @@ def choose_settings(
 
 def _defaults(shape: Shape, constants: Constants) -> Settings:
     n_rows, n_dense, n_sparse, n_classes = shape
-    root = math.sqrt(n_rows)
-    # 0 at 300 rows and 1 at 300,000. More rows afford greedier trees and much longer steps.
-    plenty = _clip(math.log10(n_rows / 300) / 3, 0, 1)
+    root, plenty = math.sqrt(n_rows), _plenty(n_rows)
     n_leaves = int(_clip(0.6 * root, 8, 256))
     max_features = min(
         max(FEWEST_FEATURES, round((2.2 + 0.4 * plenty) * math.sqrt(n_dense))), n_dense
@@ -134,7 +137,7 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
     sparse_pool = min(n_sparse, constants.sparse_pool)
     return Settings(
         n_estimators=int(min(2000, _MOST_LEAF_VALUES / (4 * n_leaves * n_classes))),
-        learning_rate=(0.5 + 1.1 * plenty**4) * (1 - 1 / max(n_classes, 3)),
+        learning_rate=default_learning_rate(n_rows, n_classes),
         trees_per_round=4,
         max_leaf_nodes=n_leaves,
         min_samples_leaf=1,
@@ -149,6 +152,11 @@ def _defaults(shape: Shape, constants: Constants) -> Settings:
         cheap_rounds=min(max(3e6 * n_classes / n_rows, 8 * n_classes + 8), 120),
         constants=constants,
     )
+
+
+def _plenty(n_rows: int) -> float:
+    """Return 0 at 300 rows and 1 at 300,000. More rows afford greedier trees and longer steps."""
+    return _clip(math.log10(n_rows / 300) / 3, 0, 1)
 
 
 def _dense_pool(max_features: int, shape: Shape) -> int:

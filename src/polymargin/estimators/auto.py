@@ -23,8 +23,8 @@ class AutoMarginClassifier(MarginClassifier):
     Parameters
     ----------
     loss : a name in `polymargin.losses.LOSS_NAMES`, or a `Loss`. Every member minimises it.
-    effort : scales the work: the rows held out, the trees of a round, and the kernels' rows.
-        From 2 on, more members are tried. It counts work and not seconds.
+    effort : from 0.25 to 16. It scales the work: the members tried, the rows held out, the trees
+        and the kernels' rows. It counts work and not seconds.
     temperature, margin, categorical_features, text_features, class_weight, cost_matrix, n_jobs,
     random_state, verbose : as in `MarginBoostClassifier`.
 
