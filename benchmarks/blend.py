@@ -33,23 +33,29 @@ class Figures(NamedTuple):
         return f"{100 * self.error:.2f} / {self.log_loss:.3f} / {self.processor:.3g}"
 
 
-def measure(model: Any, train: pd.DataFrame, test: pd.DataFrame) -> Figures:
-    X, y = train.drop(columns="label"), train["label"]
-    start = time.process_time()
-    model.fit(X, y)
-    seconds = time.process_time() - start
-    shares = model.predict_proba(test.drop(columns="label"))
-    is_own = test["label"].to_numpy()[:, None] == model.classes_
-    error = 1 - is_own[np.arange(len(test)), shares.argmax(axis=1)].mean()
-    return Figures(error, -np.log((shares * is_own).sum(axis=1).clip(1e-15)).mean(), seconds)
+def measure(model: Any, train: pd.DataFrame, test: pd.DataFrame, n_seeds: int) -> Figures:
+    """Return the mean figures of several seeds, and their median time."""
+    X, y, found = train.drop(columns="label"), train["label"], []
+    for seed in range(n_seeds):
+        start = time.process_time()
+        model.set_params(n_jobs=1, random_state=seed).fit(X, y)
+        seconds = time.process_time() - start
+        shares = model.predict_proba(test.drop(columns="label"))
+        is_own = test["label"].to_numpy()[:, None] == model.classes_
+        error = 1 - is_own[np.arange(len(test)), shares.argmax(axis=1)].mean()
+        found.append((error, -np.log((shares * is_own).sum(axis=1).clip(1e-15)).mean(), seconds))
+    errors, log_losses, times = np.transpose(found)
+    return Figures(errors.mean(), log_losses.mean(), np.median(times))
 
 
-def ratios(results: dict[str, dict[str, Figures]], rival: str) -> str:
-    """The geometric means of the blend's figures over the rival's, on the sets that it ran on."""
-    pairs = np.array([(row["blend"], row[rival]) for row in results.values() if rival in row])
-    means = np.exp(np.log((pairs[:, 0] + FLOORS) / (pairs[:, 1] + FLOORS)).mean(axis=0))
-    wins = np.count_nonzero(pairs[:, 0, 0] < pairs[:, 1, 0])
-    return " / ".join(f"{x:.3g}" for x in means) + f"; less error on {wins} of {len(pairs)}"
+def ratios(results: list[dict[str, Figures]], ours: str, rival: str) -> str:
+    """Our figures over the rival's, on the sets that it ran on: geometric means and medians."""
+    own, other = (np.array([row[who] for row in results if rival in row]) for who in (ours, rival))
+    logs = np.log((own + FLOORS) / (other + FLOORS))
+    pairs = zip(np.exp(logs.mean(axis=0)), np.exp(np.median(logs, axis=0)), strict=True)
+    cells = [f"{mean:.3g} ({median:.3g})" for mean, median in pairs]
+    wins = np.count_nonzero(own[:, 0] < other[:, 0])
+    return f"| {ours} | {rival} | {' | '.join(cells)} | {wins} of {len(own)} |"
 
 
 def main() -> None:
@@ -57,16 +63,21 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder of NAME/train.parquet and test.parquet")
     parser.add_argument("--automl", type=Path, help="AutoGluon's results")
     parser.add_argument("--sets", nargs="+", default=SETS)
-    parser.add_argument("--effort", type=float, default=1)
+    parser.add_argument("--efforts", nargs="+", type=float, default=[1])
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     automl = json.loads(options.automl.read_text()) if options.automl else {}
     presets = dict.fromkeys(preset for name in options.sets for preset in automl.get(name, {}))
+    blends = {
+        f"effort={effort:g}": AutoMarginClassifier(effort=effort) for effort in options.efforts
+    }
+    models = blends | {"booster": MarginBoostClassifier()}
     rivals = ["booster", *(f"AutoGluon {preset}" for preset in presets)]
+    columns = ["set", *blends, *rivals, "worst blend less booster, in standard errors"]
     print("Test error in % / log-loss / processor seconds to fit\n")
-    print("| set | blend |", " | ".join(rivals), "| blend less booster, in standard errors |")
-    print("|---" * (len(rivals) + 3) + "|")
-    results: dict[str, dict[str, Figures]] = {}
+    print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
+    results = []
     for name in options.sets:
         train, test = (
             pd.read_parquet(options.data / name / f"{part}.parquet").drop(
@@ -74,23 +85,19 @@ def main() -> None:
             )
             for part in ("train", "test")
         )
-        blend = AutoMarginClassifier(effort=options.effort, n_jobs=1)
-        booster = MarginBoostClassifier(n_jobs=1)
-        measure(booster, train, test)  # these two compile what the table needs
-        measure(blend, train.sample(min(len(train), 300), random_state=0), test[:1])
-        results[name] = row = {
-            "blend": measure(blend, train, test),
-            "booster": measure(booster, train, test),
-        }
+        row = {who: measure(model, train, test, options.seeds) for who, model in models.items()}
         for preset, found in automl.get(name, {}).items():
             row[f"AutoGluon {preset}"] = Figures(*(found[field] for field in Figures._fields))
-        error = row["booster"].error
-        excess = (row["blend"].error - error) / np.sqrt((error * (1 - error) or 1) / len(test))
-        cells = [name, *(str(row.get(who, "")) for who in ["blend", *rivals]), f"{excess:+.1f}"]
+        results.append(row)
+        error, worst = row["booster"].error, max(row[who].error for who in blends)
+        excess = (worst - error) / np.sqrt((error * (1 - error) or 1) / len(test))
+        cells = [name, *(str(row.get(who, "")) for who in [*blends, *rivals]), f"{excess:+.1f}"]
         print("|", " | ".join(cells), "|", flush=True)
-    print("\nThe blend's figures as a multiple of the others', by geometric means:\n")
-    for rival in rivals:
-        print(f"- {rival}: {ratios(results, rival)}")
+    print("\n| blend | as a multiple of | error | log-loss | fit time | sets with less error |")
+    print("|---" * 6 + "|")
+    for ours in blends:
+        for rival in rivals:
+            print(ratios(results, ours, rival))
 
 
 if __name__ == "__main__":

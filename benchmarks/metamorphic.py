@@ -20,6 +20,7 @@ LEARNERS = {
     "boost": "MarginBoostClassifier",
     "linear": "LinearMarginClassifier",
     "kernel": "KernelMarginClassifier",
+    "blend": "AutoMarginClassifier",
 }
 ALLOWED = 0.1  # of the error, or of the log-loss
 _FLOORS = np.array([0.01, 0.03])  # so that a nearly perfect model is not held to a tenth of nothing
@@ -131,7 +132,12 @@ CHANGES: dict[str, Change] = {
     "a row of -9999": _planting(-9999, slice(None)),
 }
 # The numbers of rows at which some default or method changes.
-SWITCHES: dict[str, list[int]] = {"boost": [3000], "linear": [9600], "kernel": [600, 2500, 9000]}
+SWITCHES: dict[str, list[int]] = {
+    "boost": [3000],
+    "linear": [9600],
+    "kernel": [600, 2500, 9000],
+    "blend": [1690, 6750],
+}
 
 
 def _row_results(learner: str, case: Case) -> np.ndarray:

@@ -36,6 +36,17 @@ def _python(code: str, **environment: str) -> str:
     return subprocess.run(command, env=environment, check=True, capture_output=True).stdout.decode()
 
 
+def _fit_apart(make: str, X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """Return the peak MiB of a process that reads the rows and fits `m`, and the fit's seconds."""
+    with tempfile.TemporaryDirectory() as scratch:
+        np.savez(path := Path(scratch, "rows.npz"), X=X, y=y)
+        output = _python(
+            f"import numpy, time; d = dict(numpy.load({str(path)!r})); {make}; t = time.time();"
+            "m.fit(d['X'], d['y']); print(time.time() - t, open('/proc/self/status').read())"
+        )
+    return int(output.split("VmHWM:")[1].split()[0]) / 1024, float(output.split()[0])
+
+
 def _booster(**parameters: object) -> polymargin.MarginBoostClassifier:
     return polymargin.MarginBoostClassifier(**{"n_jobs": 2} | parameters)
 
@@ -53,17 +64,27 @@ def start_up(folder: Path) -> None:
 def memory(folder: Path) -> None:
     """The peak resident size of a process that reads the data and fits."""
     for name in ("tall", "fashion"):
-        with tempfile.TemporaryDirectory() as scratch:
-            X, y, *_ = datasets.load(name, folder)
-            np.savez(path := Path(scratch, "rows.npz"), X=X, y=y)
-            _booster(n_estimators=1).fit(X, y)  # compile here, and not in the process measured
-            for library, model in _MODELS.items():
-                # LightGBM has all its memory after a few rounds; it is spared the rest.
-                make = model.format(", n_estimators=5" if library == "LightGBM" else "")
-                fit = f"import numpy; d = numpy.load({str(path)!r}); {make}; m.fit(d['X'], d['y'])"
-                status = _python(f"{fit}; print(open('/proc/self/status').read())")
-                peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
-                print(f"{name}, {library}: {peak:.0f} MiB, of which data {X.nbytes / 2**20:.0f}")
+        X, y, *_ = datasets.load(name, folder)
+        _booster(n_estimators=1).fit(X, y)  # compile here, and not in the process measured
+        for library, model in _MODELS.items():
+            # LightGBM has all its memory after a few rounds; it is spared the rest.
+            make = model.format(", n_estimators=5" if library == "LightGBM" else "")
+            peak = _fit_apart(make, X, y)[0]
+            print(f"{name}, {library}: {peak:.0f} MiB, of which data {X.nbytes / 2**20:.0f}")
+
+
+def large_blends(folder: Path) -> None:
+    """The blend beside the booster, on a million rows and on a thousand classes."""
+    tables = {
+        "a million rows": make_classification(
+            10**6, 50, n_informative=15, n_classes=10, flip_y=0.05, random_state=0
+        ),
+        "1000-classes": datasets.load("1000-classes", folder)[:2],
+    }
+    for (name, (X, y)), kind in product(tables.items(), ("MarginBoost", "AutoMargin")):
+        make = f"from polymargin import {kind}Classifier as M; m = M(n_jobs=2)"
+        peak, seconds = _fit_apart(make, X, y)
+        print(f"{name}, {kind}: {seconds:.0f} s, {peak:.0f} MiB, data {X.nbytes / 2**20:.0f}")
 
 
 def growth(folder: Path) -> None:
@@ -143,7 +164,8 @@ def gentle(folder: Path) -> None:
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (start_up, memory, growth, interfaces, ablation, gentle)
+        part.__name__: part
+        for part in (start_up, memory, large_blends, growth, interfaces, ablation, gentle)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
