@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
 
 from polymargin import LinearMarginClassifier, MarginBoostClassifier, load
@@ -156,6 +156,15 @@ def test_levels_that_matter_only_with_another_column_are_kept(n_levels):
     codes, x = rng.integers(n_levels, size=4000), rng.normal(size=4000)
     X, y = pd.DataFrame({"shop": [f"s{c}" for c in codes], "x": x}), (codes % 2 == 0) ^ (x > 0)
     assert error(MarginBoostClassifier().fit(X[:3000], y[:3000]), X[3000:], y[3000:]) < 0.05
+
+
+def test_many_faint_categories_of_many_levels_add_up():
+    rng = np.random.default_rng(0)
+    codes, effects = rng.integers(40, size=(7000, 60)), rng.normal(size=(60, 40, 3))
+    X, y = pd.DataFrame(codes).astype("category"), effects[range(60), codes].sum(1).argmax(1)
+    indicators = pd.get_dummies(X, dtype=np.float32).to_numpy()
+    peer = LogisticRegression().fit(indicators[:3000], y[:3000]).score(indicators[3000:], y[3000:])
+    assert MarginBoostClassifier().fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > peer - 0.07
 
 
 def test_an_embedding_does_as_well_as_a_linear_model():

@@ -102,7 +102,8 @@ class LinearProblem:
         if self.classes.is_trivial or not len(relevance.judged):
             return factors
         statistics = relevance.of_means()
-        signals = np.maximum(relevance.signals(statistics), relevance.shared_signal(statistics))
+        tests = relevance.signals, relevance.shared_signal, relevance.faint_signals
+        signals = np.max([test(statistics) for test in tests], axis=0)
         if signals.min() >= CLEAR_SIGNAL:
             return factors
         logit = get_loss("logit")

@@ -10,6 +10,7 @@ from polymargin.stacking.labelled import MANY_LEVELS
 from polymargin.stacking.pooling import PooledLevels, coded_levels
 
 _DECISIVE = 0.5  # a concentration at which most levels have a single class
+_SOME_EVIDENCE = 1.0  # enough for the machine, in which many faint columns add up
 _HIDDEN_SHARE = 0.25
 _FEW_ROWS = 15_000  # up to here, pooling can take the codes from a column of a few hundred levels
 
@@ -33,7 +34,7 @@ def plan_levels(
         codes = rows.codes(feature)
         counts[feature] = np.bincount(codes, minlength=n_levels[feature] + 1)
         evidence = weigh_evidence(codes[training], y)
-        if evidence.is_enough:
+        if evidence.log_odds > _SOME_EVIDENCE:
             scales[feature] = evidence.variance**0.5
         if n_levels[feature] <= MANY_LEVELS:
             continue

@@ -12,6 +12,7 @@ from polymargin.linear.preparation.sums import RowPart, total
 
 CLEAR_SIGNAL = 10.0
 _LEAST_FEATURES = 6
+_EVIDENT = 4.0  # about three standard errors of a median
 
 
 class Relevance:
@@ -56,6 +57,20 @@ class Relevance:
         shared = float(np.clip(ratios[(len(ratios) - 1) // 4] - 2, 0, CLEAR_SIGNAL))
         n_levels = np.bincount(self._feature_of)[self._feature_of]
         return shared / np.square(np.maximum(n_levels - 1, 1))
+
+    def faint_signals(self, statistics: np.ndarray) -> np.ndarray:
+        """Return signals for features that are each too faint to tell from noise, but not together.
+
+        Each gets the median feature's, as far as its own statistic is within a deviation of that.
+        """
+        sums, freedom = self._by_feature(statistics)
+        excess, deviations = sums / freedom - 1, np.sqrt(2 / freedom)
+        above_noise = (sums - chdtri(freedom, 0.5)) / freedom / deviations
+        typical = float(np.median(excess))
+        is_evident = np.median(above_noise) * np.sqrt(len(sums)) > _EVIDENT
+        if not (is_evident and 0 < typical < CLEAR_SIGNAL and len(sums) >= _LEAST_FEATURES):
+            return np.zeros(len(self.judged))
+        return np.clip(excess + deviations, 0, typical)[self._feature_of]
 
     def feature_means(self, values: np.ndarray) -> np.ndarray:
         """Replace each judged regressor's value by the mean over its feature."""
