@@ -78,6 +78,11 @@ def test_kernel_machine_with_gaps_categories_and_costs(table, new_rows, kernel):
     assert_agrees(model, new_rows, by_column(new_rows))
 
 
+def test_numbers_a_little_and_far_beyond_those_of_training():
+    X = IRIS[0][::10] + np.array([-9999, -9, 0, 9, 9999]).repeat(3)[:, None] * np.eye(4)[2]
+    assert_agrees(LinearMarginClassifier().fit(*IRIS), X, {"X": X})
+
+
 def test_precomputed_kernel():
     matrix = IRIS[0] @ IRIS[0].T
     model = KernelMarginClassifier(kernel="precomputed", C=1).fit(matrix, IRIS[1])

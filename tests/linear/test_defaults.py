@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
@@ -107,6 +108,36 @@ def test_a_useless_column_may_run_wild_in_prediction(machine, new_values):
     X, y = noisy_rows()
     X = planted(np.c_[X, np.arange(N_ROWS)], np.s_[N_TRAIN:], 6, new_values)
     assert figures(machine(), X, y)[1] < 1.1 * usual(machine)[1]
+
+
+@pytest.mark.parametrize("sentinel", [-9999, 1e6])
+@MACHINES
+def test_a_sentinel_first_seen_in_prediction_counts_as_missing(machine, sentinel):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    model = machine().fit(X, X.sum(axis=1) > 0)
+    near, far, gap = model.margin_vectors(
+        [[x, 0, 0] for x in (20 * np.sign(sentinel), sentinel, np.nan)]
+    )
+    assert_allclose(far, gap)
+    assert np.sign(near[1] - gap[1]) == np.sign(sentinel)
+
+
+@pytest.mark.parametrize("value", [1e101, -1.7e308])
+@MACHINES
+def test_one_value_too_large_to_square_is_only_an_outlier(machine, value):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    y, wild = X[:, 0] > 0, X.copy()
+    wild[0, 0] = value
+    assert machine().fit(wild, y).score(X, y) > 0.95
+
+
+def test_many_faint_categories_add_up():
+    rng = np.random.default_rng(0)
+    codes, effects = rng.integers(8, size=(3000, 60)), rng.normal(size=(60, 8, 3))
+    X, y = pd.DataFrame(codes).astype("category"), effects[range(60), codes].sum(1).argmax(1)
+    indicators = pd.get_dummies(X).to_numpy()
+    peer = LogisticRegression().fit(indicators[:600], y[:600]).score(indicators[600:], y[600:])
+    assert LinearMarginClassifier().fit(X[:600], y[:600]).score(X[600:], y[600:]) > peer - 0.02
 
 
 def test_a_sentinel_that_tells_the_class_still_does():

@@ -13,7 +13,11 @@ def design_values(design: Design, X: Value) -> Value:
     """Replace numbers beyond their limits, then missing values. A missing level comes last."""
     if design.limits is not None and design.substitutes is not None:
         below, above = X.op("Less", design.limits[0]), X.op("Greater", design.limits[1])
-        X = below.op("Where", design.substitutes[0], above.op("Where", design.substitutes[1], X))
+        lowest, highest = design.substitutes
+        if design.far_limits is not None:
+            lowest = X.op("Less", design.far_limits[0]).op("Where", design.fills, lowest)
+            highest = X.op("Greater", design.far_limits[1]).op("Where", design.fills, highest)
+        X = below.op("Where", lowest, above.op("Where", highest, X))
     return X.filled(np.where(design.n_levels > 0, design.n_levels, design.fills))
 
 

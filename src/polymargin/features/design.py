@@ -52,14 +52,15 @@ class Design:
     """Turns each feature into regressors, in order.
 
     A number is one regressor. `fills` take the place of its missing values, and `substitutes` that
-    of values below or above its `limits`. A category is one indicator for each level, then one for
-    missing and unseen values.
+    of values below or above its `limits`. Values beyond its `far_limits` count as missing.
+    A category is one indicator for each level, then one for missing and unseen values.
     """
 
     n_levels: np.ndarray  # of each feature; 0 for numbers
     fills: np.ndarray
     limits: np.ndarray | None = None  # (2, features), lower and upper; else -NO_LIMIT and NO_LIMIT
     substitutes: np.ndarray | None = None
+    far_limits: np.ndarray | None = None  # like `limits`, and beyond them
 
     def __post_init__(self) -> None:
         check_array(self.n_levels, "n_levels", np.int64, (None,))
@@ -70,6 +71,8 @@ class Design:
                 check_array(getattr(self, name), name, np.float64, (2, len(self.fills)))
             if self.n_levels[(np.abs(np.asarray(self.limits)) < NO_LIMIT).any(axis=0)].any():
                 raise ValueError("a category cannot have limits")
+        if self.far_limits is not None:
+            check_array(self.far_limits, "far_limits", np.float64, np.shape(self.limits))  # type: ignore[arg-type]
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -123,10 +126,12 @@ class Design:
         if self.limits is None or self.substitutes is None:
             return values
         result = values
-        tests = np.less, np.greater
-        for test, limits, substitutes in zip(tests, self.limits, self.substitutes, strict=True):
-            if (is_beyond := test(values, limits[features])).any():
-                result = np.where(is_beyond, substitutes[features], result)
+        for side, test in enumerate((np.less, np.greater)):
+            if (is_beyond := test(values, self.limits[side, features])).any():
+                result = np.where(is_beyond, self.substitutes[side, features], result)
+                if self.far_limits is not None:
+                    is_far = is_beyond & test(values, self.far_limits[side, features])
+                    result = np.where(is_far, self.fills[features], result)
         return result
 
     def _spread(self, values: np.ndarray, features: Any) -> sp.csr_array:

@@ -18,7 +18,7 @@ _OUTLYING_SHARE = 0.05  # of the distinct values, at most
 _TAIL = 5.0  # winsorise at so many times the distance that holds 90% of the distinct values
 _MOST_FEATURES = 2048
 _PRIOR_ROWS = 5
-_LEEWAY = 0.1  # of the range
+_LEEWAY, _FAR = 0.1, 30.0  # in units of the range
 
 
 def find_limits(
@@ -56,21 +56,25 @@ def kept_in_range(design: Design, ask: Ask, is_clipped: np.ndarray) -> Design:
     """Clip new values of these regressors a little beyond training's, where no limit holds yet.
 
     Out there a coefficient is a guess, and in a kernel one such value would drown all the others.
+    A value that is very far out is no measurement but a new sentinel, and counts as missing.
     """
     firsts, sides = design.starts[:-1], np.array([[-1.0], [1.0]])
     if not is_clipped.any():
         return design
     extremes = np.vstack(ask(RowPart.extremes))[:, firsts].astype(np.float64)
     ends = np.array([extremes.min(axis=0), extremes.max(axis=0)])
-    ends += sides * _LEEWAY * (ends[1] - ends[0])
-    limits = substitutes = np.where(is_clipped[firsts], ends, sides * NO_LIMIT)
+    limits, far_limits = (
+        np.where(is_clipped[firsts], ends + sides * reach * (ends[1] - ends[0]), sides * NO_LIMIT)
+        for reach in (_LEEWAY, _FAR)
+    )
+    substitutes = limits
     if design.limits is not None and design.substitutes is not None:
         is_set = np.abs(design.limits) < NO_LIMIT
         limits = np.where(is_set, design.limits, limits)
         substitutes = np.where(is_set, design.substitutes, substitutes)
-    return replace(
-        design, limits=limits, substitutes=np.where(abs(limits) < NO_LIMIT, substitutes, 0)
-    )
+        far_limits = np.where(is_set, sides * NO_LIMIT, far_limits)
+    substitutes = np.where(abs(limits) < NO_LIMIT, substitutes, 0)
+    return replace(design, limits=limits, substitutes=substitutes, far_limits=far_limits)
 
 
 def _extents(X: np.ndarray, only_evident: bool) -> tuple[np.ndarray, ...]:
@@ -89,7 +93,7 @@ def _extents(X: np.ndarray, only_evident: bool) -> tuple[np.ndarray, ...]:
         (counts - 1 - n_outlying)[:, None] + np.arange(n_outlying.max() + 2), counts[:, None] - 1
     )
     outer = distances[each[:, None], ranks]
-    is_last = (outer[:, 1:] > gaps[:, None] * outer[:, :-1]) & (outer[:, :-1] > 0)
+    is_last = (outer[:, 1:] / gaps[:, None] > outer[:, :-1]) & (outer[:, :-1] > 0)
     is_last[:, -1] = True
     radii = np.nan_to_num(outer[each, is_last.argmax(axis=1)])
     tails = _TAIL * distances[each, (0.9 * counts).astype(np.intp)]

@@ -92,15 +92,15 @@ class RowPart:
 
     def present_sums(self, unfilled: Design) -> np.ndarray:
         """Return each feature's weighted sum and the weight of its missing values, as (2, d)."""
-        values = stored(self.X)
-        if values.dtype == np.float64 and values.size:
-            extremes = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-            if np.abs(extremes).max() > _LARGEST_VALUE:
-                raise ValueError(f"X has values beyond {_LARGEST_VALUE:g}; rescale them.")
-        missing, gaps = np.isnan(values), np.zeros(self.X.shape[1])
+        limited = unfilled.transform(self.X)
+        if (values := stored(limited)).size and float(
+            max(values.max(), -values.min())
+        ) > _LARGEST_VALUE:
+            raise ValueError(f"X has values beyond {_LARGEST_VALUE:g}; rescale them.")
+        missing, gaps = np.isnan(stored(self.X)), np.zeros(self.X.shape[1])
         if missing.any():
             gaps = self.weights @ with_stored(self.X, missing)
-        sums = self.weights @ unfilled.transform(self.X)
+        sums = self.weights @ limited
         return np.array([sums - gaps * unfilled.fills, gaps])
 
     def expand(self, design: Design) -> np.ndarray:
