@@ -18,6 +18,7 @@ from polymargin import AutoMarginClassifier, MarginBoostClassifier
 from polymargin.explanations import contributions, explain_words
 
 IRIS = load_iris(return_X_y=True)
+KINDS = AutoMarginClassifier, MarginBoostClassifier
 
 
 def oblique(n_rows, seed=0):
@@ -65,7 +66,7 @@ def test_on_100_rows_it_is_no_worse_than_the_booster(source):
             (errors(model, X, y), log_loss(y, model.predict_proba(X)))
             for model in (kind().fit(*source(100, seed)) for seed in range(4))
         ]
-        for kind in (AutoMarginClassifier, MarginBoostClassifier)
+        for kind in KINDS
     ]
     blend, booster = np.mean(found, axis=1)
     assert (blend - booster < [0.01, 0.02]).all()
@@ -148,6 +149,13 @@ def test_weights_decide_between_labels_that_disagree():
     assert model.score(*oblique(1000, seed=1)) > 0.85
 
 
+def test_a_few_very_common_rows_do_not_make_it_unsure_of_the_others():
+    rows, new = np.r_[0:1000, np.tile([0, 1, 2, 3], 500)], rules(2000, seed=1)
+    X, y = (part[rows] for part in rules(1000))
+    blend, booster = (log_loss(new[1], kind().fit(X, y).predict_proba(new[0])) for kind in KINDS)
+    assert blend < booster + 0.01
+
+
 @pytest.mark.parametrize("unit", ["groups", "time"])
 def test_subjects_are_not_mistaken_for_signal(unit):
     rng, subjects = np.random.default_rng(0), np.repeat(np.arange(60), 6)
@@ -155,6 +163,17 @@ def test_subjects_are_not_mistaken_for_signal(unit):
     model = AutoMarginClassifier().fit(X, rng.integers(2, size=60)[subjects], **{unit: subjects})
     assert model.out_of_fold_["error"] > 0.25
     assert model.predict_proba(rng.normal(size=(200, 6))).max(axis=1).mean() < 0.75
+
+
+def test_on_three_groups_it_is_about_as_cautious_as_the_booster():
+    found, groups = [], np.arange(4000) // 40
+    for seed in range(6):
+        X, y = oblique(4000, seed)
+        X = X + 1.5 * np.random.default_rng(seed + 9).normal(size=(100, 10))[groups]
+        models = (kind().fit(X[:120], y[:120], groups=groups[:120]) for kind in KINDS)
+        found.append([log_loss(y[120:], model.predict_proba(X[120:])) for model in models])
+    blend, booster = np.mean(found, axis=0)
+    assert blend < 1.04 * booster
 
 
 def test_wide_sparse_rows():

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -65,16 +66,16 @@ class LinearLearner(MemberLearner):
 
 @dataclass
 class TreeLearner(MemberLearner):
-    """Stops early on each fold. The last fit takes the folds' mean rounds and scale."""
+    """Stops early on each fold. The last fit takes the folds' mean number of rounds."""
 
     chosen: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     log_loss: float = 0.0  # on the latest fold
-    _stops: list[tuple[float, float]] = field(default_factory=list)
+    _rounds: list[float] = field(default_factory=list)
 
     def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any:
         data, task, is_last = fold.data, fold.task, not len(fold.held_out)
-        rounds, scale = np.exp(np.log(self._stops or [(CONSTANTS.blind_rounds, 1)]).mean(axis=0))
+        rounds = geometric_mean(self._rounds or [CONSTANTS.blind_rounds])
         forest, _, curve, *_ = fit_forest(
             projection.transform(data.X) if projection else data.X,
             data.y,
@@ -91,14 +92,12 @@ class TreeLearner(MemberLearner):
             summary=None if projection else fold.summary,
             seed=task.seed + self.seed,
         )
-        if is_last:
-            return replace(forest, scale=float(scale))
-        stretch = 1 + min(
-            CONSTANTS.extra_rounds * len(fold.held_out) / len(data.y), CONSTANTS.most_extra
-        )
-        self.log_loss = float(min(curve[:, 1], default=0))
-        self._stops.append((forest.n_rounds * stretch, forest.scale))
-        return forest
+        if not is_last:
+            stretch = CONSTANTS.stretch(len(fold.held_out) / len(data.y))
+            self._rounds.append(forest.n_rounds * stretch)
+            self.log_loss = float(min(curve[:, 1], default=0))
+        # A scale that suits this very fold would flatter the trees. The blend finds its own.
+        return replace(forest, scale=1.0)
 
 
 @dataclass

@@ -18,7 +18,6 @@ from polymargin.validation.calibration import Scale, best_scale
 _PRECISION = 10.0  # of the prior on each coefficient, in units of one row's log-loss
 _FREEDOM_OF_SCALE = 0.9  # the share of that which is lifted for scaling them all alike
 _LEAST_SHARE = 0.04  # a member with less is not worth its time
-_SPREAD = 0.6  # of the prior on the logarithm of the blend's scale
 _RANDOM_LABELS = 500
 _USUAL_SPREAD = 2.0  # of logits
 _LOGIT = get_loss("logit")
@@ -31,17 +30,20 @@ class Judge:
     rows: np.ndarray  # positions among all that were held out
     y: np.ndarray
     weights: np.ndarray  # they add up to the effective number of rows
+    n_units: int  # groups, or else rows
 
     @classmethod
     def of(cls, data: Labelled, held_out: np.ndarray) -> Self:
-        """A group's rows tend to be wrong together, so k of them count as the root of k."""
+        """Count the rows between their number and Kish's effective number of units.
+
+        A group's rows tend to be wrong together, so k of them count as the root of k.
+        """
         rows = thinned(np.arange(len(held_out)), data.n_classes)
         own, groups = held_out[rows], data.splitter.groups
         shares = data.weights[own] / data.weights[own].sum()
-        n_rows = 1 / (shares @ shares)
-        if groups is not None:
-            n_rows = np.sqrt(n_rows / np.square(np.bincount(groups[own], shares)).sum())
-        return cls(rows, data.y[own], n_rows * shares)
+        of_units = shares if groups is None else np.bincount(groups[own], shares)
+        n_rows = np.sqrt(len(rows) / (of_units @ of_units))
+        return cls(rows, data.y[own], n_rows * shares, int(np.count_nonzero(of_units)))
 
     def scale(self, loss: Loss, scores: np.ndarray) -> Scale:
         """Return the best factor for one member's scores, whatever their unit."""
@@ -54,13 +56,17 @@ class Judge:
         """Return the factor for the blend, with one row's worth of random labels among the rows.
 
         This is label smoothing. A few thousand rows may show hardly an error, and would otherwise
-        make the blend surer than they can prove.
+        make the blend surer than they can prove. The rows also chose the weights and the rounds,
+        which flatters the blend on a few groups, so k groups shrink the factor by k / (k + 1).
         """
         rng, own = np.random.default_rng(0), scores[self.rows]
         drawn = rng.choice(len(own), _RANDOM_LABELS, p=self.weights / self.weights.sum())
         y = np.append(self.y, rng.integers(own.shape[1], size=_RANDOM_LABELS))
-        weights = np.append(self.weights, np.full(_RANDOM_LABELS, 1 / _RANDOM_LABELS))
-        return best_scale(loss, np.vstack([own, own[drawn]]), y, weights, _SPREAD).factor
+        weights = np.append(
+            self.weights, np.full(_RANDOM_LABELS, self.weights.mean() / _RANDOM_LABELS)
+        )
+        factor = best_scale(loss, np.vstack([own, own[drawn]]), y, weights, spread=1.0).factor
+        return factor * self.n_units / (self.n_units + 1)
 
     def shares(self, scores: list[np.ndarray], priors: np.ndarray) -> np.ndarray:
         """Return a weight for each member's scores. They sum to one, and none is tiny."""

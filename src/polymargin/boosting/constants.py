@@ -75,5 +75,9 @@ class Constants:
     # With fewer rows, training on all of them starts afresh, which is cheap there and a bit better.
     restart_rows: int = 3000
 
+    def stretch(self, share: float) -> float:
+        """Return the factor on the best number of rounds, once that share of the rows joins."""
+        return 1 + min(self.extra_rounds * share, self.most_extra)
+
 
 CONSTANTS = Constants()

@@ -105,8 +105,7 @@ class Booster:
     def _stretch(self) -> float:
         """Return the factor on the best number of rounds, for the rows that join late."""
         constants, joining = self.plan.settings.constants, self.totals.joining.sum()
-        share = joining / (joining + self.totals.training.sum())
-        return 1 + min(constants.extra_rounds * share, constants.most_extra)
+        return constants.stretch(joining / (joining + self.totals.training.sum()))
 
     def _boost_until_stalled(self, progress: Progress) -> Check:
         builder, settings, judge = progress.builder, self.plan.settings, self._smooth_loss(0)

@@ -31,6 +31,7 @@ def model_contributions(
         raise ValueError("Trees take no background: they are compared with their training rows.")
     if isinstance(model, Blend):
         base, values = _of_members(model, X, columns, threads)
+        _warn_of_estimates(model)
     elif isinstance(model, Stack):
         features, players = model.stage.transform(X).X, columns[model.stage.sources]
         base, values = shapley_values(model.forest, features, players, columns[-1] + 1, threads)
@@ -43,6 +44,17 @@ def model_contributions(
 
 def _start_factor(model: Stack | Blend) -> float:
     return model.start_factor if isinstance(model, Blend) else model.forest.scale
+
+
+def _warn_of_estimates(blend: Blend) -> None:
+    if estimated := [k for k, member in enumerate(blend.members) if member.mixes_features]:
+        names = ", ".join(blend.members[k].name for k in estimated)
+        warnings.warn(
+            f"Contributions are estimated by sampling for {names}: "
+            f"{blend.weights[estimated].sum() / blend.weights.sum():.0%} of the blend's weight. "
+            "They still add up to the scores exactly.",
+            stacklevel=4,  # whoever called `contributions`
+        )
 
 
 @serial_blas()
@@ -58,14 +70,6 @@ def _of_members(
         own_base, own = _of_member(member, features, players, blend.background, threads)
         base += weight * own_base
         values[:, used] += weight * own
-    if estimated := [k for k, member in enumerate(blend.members) if member.mixes_features]:
-        names = ", ".join(blend.members[k].name for k in estimated)
-        warnings.warn(
-            f"Contributions are estimated by sampling for {names}: "
-            f"{blend.weights[estimated].sum() / blend.weights.sum():.0%} of the blend's weight. "
-            "They still add up to the scores exactly.",
-            stacklevel=2,
-        )
     return base, values
 
 
