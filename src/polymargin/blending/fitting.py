@@ -144,7 +144,7 @@ class Contest:
 
         def fit(candidate: Candidate, hints: Hints) -> Member:
             self._announce(candidate.learner.name)
-            return candidate.learner.fit(fold, hints)
+            return candidate.learner.fit(hints)
 
         first, *others = self._candidates
         booster, data = fit(first, Hints(fold, np.zeros(0), 0.0)), fold.data

@@ -50,18 +50,18 @@ class MemberLearner(ABC):
     prior: float
     projector: Callable[[Hints], Projection] | None = None
 
-    def fit(self, fold: SharedRows, hints: Hints) -> Member:
-        """Fit the fold's training rows."""
+    def fit(self, hints: Hints) -> Member:
+        """Fit the training rows of the hints' fold."""
         projection = self.projector(hints) if self.projector else None
-        return Member(self.name, self._model(fold, projection, hints), projection)
+        return Member(self.name, self._model(hints, projection), projection)
 
     @abstractmethod
-    def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any: ...
+    def _model(self, hints: Hints, projection: Projection | None) -> Any: ...
 
 
 class LinearLearner(MemberLearner):
-    def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any:
-        return fold.linear_model
+    def _model(self, hints: Hints, projection: Projection | None) -> Any:
+        return hints.fold.linear_model
 
 
 @dataclass
@@ -73,7 +73,8 @@ class TreeLearner(MemberLearner):
     log_loss: float = 0.0  # on the latest fold
     _rounds: list[float] = field(default_factory=list)
 
-    def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any:
+    def _model(self, hints: Hints, projection: Projection | None) -> Any:
+        fold = hints.fold
         data, task, is_last = fold.data, fold.task, not len(fold.held_out)
         rounds = geometric_mean(self._rounds or [CONSTANTS.blind_rounds])
         forest, _, curve, *_ = fit_forest(
@@ -112,7 +113,8 @@ class KernelLearner(MemberLearner):
     _settings: KernelSettings | None = None
     _shared: tuple[Matrix, KernelMachine] | None = None
 
-    def _model(self, fold: SharedRows, projection: Projection | None, hints: Hints) -> Any:
+    def _model(self, hints: Hints, projection: Projection | None) -> Any:
+        fold = hints.fold
         n_rows, most = len(fold.data.y), self._most_rows(fold.data.n_classes, hints.log_loss)
         if projection or n_rows > most:
             rows = fold.sample(most)

@@ -30,7 +30,9 @@ def choose_learners(fold: SharedRows, effort: float) -> list[MemberLearner]:
     usual, shallow, deep = _tree_settings(fold, effort)
     is_narrow = width <= _WIDE
     has_scores = is_narrow and width <= n_rows and n_classes <= _MOST_SCORE_FEATURES
-    offers: list[tuple[float, bool, MemberLearner]] = [  # the least effort, and whether it suits
+    # The least effort, whether it suits, and the learner: its name, prior and projector, then a
+    # kernel's effort and narrowing, or the trees' settings and seed.
+    offers: list[tuple[float, bool, MemberLearner]] = [
         (0, True, TreeLearner("boosted trees", 3, None, usual)),
         (0, is_narrow, KernelLearner("kernel on a learned metric", 1, _whitened, effort, 1.7)),
         (0, True, LinearLearner("linear", 0)),

@@ -62,9 +62,8 @@ class Judge:
         rng, own = np.random.default_rng(0), scores[self.rows]
         drawn = rng.choice(len(own), _RANDOM_LABELS, p=self.weights / self.weights.sum())
         y = np.append(self.y, rng.integers(own.shape[1], size=_RANDOM_LABELS))
-        weights = np.append(
-            self.weights, np.full(_RANDOM_LABELS, self.weights.mean() / _RANDOM_LABELS)
-        )
+        slight = self.weights.mean() / _RANDOM_LABELS
+        weights = np.append(self.weights, np.full(_RANDOM_LABELS, slight))
         factor = best_scale(loss, np.vstack([own, own[drawn]]), y, weights, spread=1.0).factor
         return factor * self.n_units / (self.n_units + 1)
 

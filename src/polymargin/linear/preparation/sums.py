@@ -93,9 +93,8 @@ class RowPart:
     def present_sums(self, unfilled: Design) -> np.ndarray:
         """Return each feature's weighted sum and the weight of its missing values, as (2, d)."""
         limited = unfilled.transform(self.X)
-        if (values := stored(limited)).size and float(
-            max(values.max(), -values.min())
-        ) > _LARGEST_VALUE:
+        values = stored(limited)
+        if float(max(values.max(initial=0), -values.min(initial=0))) > _LARGEST_VALUE:
             raise ValueError(f"X has values beyond {_LARGEST_VALUE:g}; rescale them.")
         missing, gaps = np.isnan(stored(self.X)), np.zeros(self.X.shape[1])
         if missing.any():
