@@ -53,6 +53,14 @@ def test_rows_without_an_error_leave_the_doubt_of_one_random_label(n_rows):
     assert 0.1 < doubt * n_rows < 1  # half of the random label is wrong
 
 
+def test_three_groups_shrink_the_true_scale_by_a_quarter():
+    rng, logit = np.random.default_rng(0), get_loss("logit")
+    scores = rng.normal(size=(30_000, 3))
+    y = (2 * scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    judges = judge_of(y), judge_of(y, groups=np.arange(30_000) % 3)
+    assert_allclose([judge.cautious_scale(logit, scores) for judge in judges], [2, 1.5], rtol=0.04)
+
+
 def test_the_rows_of_a_group_count_as_their_root():
     rows = np.arange(2000)
     assert judge_of(rows % 2, groups=rows // 100).weights.sum() == pytest.approx(20 * 10)
