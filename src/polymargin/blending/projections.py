@@ -86,7 +86,7 @@ class WeightedRegressors:
 
     def components(self) -> Projection:
         """Put the leading principal components after the features."""
-        axes = np.linalg.eigh(self._covariance(self._rows))[1]
+        axes = np.linalg.eigh(self._overall)[1]
         return self._projection(axes[:, : -_N_COMPONENTS - 1 : -1], keeps_features=True)
 
     def differences(self) -> Projection:
@@ -94,7 +94,7 @@ class WeightedRegressors:
 
         A pair's chance grows with its weight, and with its correlation within the classes.
         """
-        sizes = np.sqrt(self._covariance(self._rows).diagonal()) + _TINY
+        sizes = np.sqrt(self._overall.diagonal()) + _TINY
         spreads = np.sqrt(self._within_classes.diagonal().clip(0)) + _TINY
         first, second = np.triu_indices(len(sizes), 1)
         correlations = self._within_classes[first, second] / (spreads[first] * spreads[second])
@@ -116,6 +116,11 @@ class WeightedRegressors:
         matrix = axes / variances ** (whitening / 2)
         matrix /= np.sqrt((self._rows @ matrix).var(axis=0).sum()) or 1
         return self._projection(matrix, keeps_features=False)
+
+    @cached_property
+    def _overall(self) -> np.ndarray:
+        """The covariance of the rows."""
+        return self._covariance(self._rows)
 
     @cached_property
     def _within_classes(self) -> np.ndarray:
